@@ -1,0 +1,49 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// serviceLink matches the NAME=value pairs that Kubernetes injects for a
+// Service called gatekeeper or gatekeeper-anything. GATEKEEPER_PORT=8080 is not
+// one of them: a person typed that, and expects it to do something.
+var serviceLink = regexp.MustCompile(
+	`^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=|PORT=(tcp|udp|sctp)://)`)
+
+// unknownNames returns a warning for each variable that looks like a setting
+// and is none.
+func unknownNames(given map[string]string) []string {
+	var warnings []string
+	for _, variable := range slices.Sorted(maps.Keys(given)) {
+		name, ours := strings.CutPrefix(strings.ToUpper(variable), Prefix)
+		if !ours || serviceLink.MatchString(variable+"="+given[variable]) {
+			continue
+		}
+		if meant := Prefix + nearest(name); meant != variable {
+			warnings = append(warnings, fmt.Sprintf("%s is not a setting and is ignored; did you mean %s?", variable, meant))
+		}
+	}
+	return warnings
+}
+
+// nearest returns the name of the setting that name most resembles.
+func nearest(name string) string {
+	if name == "PORT" || name == "HOST" {
+		return "LISTEN_ADDR"
+	}
+	distance := func(s setting) int {
+		edits := levenshtein.ComputeDistance(name, s.name())
+		if strings.Contains(s.name(), name) {
+			return (edits + 3) / 4 // a part left out is likelier than as many slips
+		}
+		return edits
+	}
+	return slices.MinFunc(settings(), func(a, b setting) int { return cmp.Compare(distance(a), distance(b)) }).name()
+}
