@@ -1,0 +1,246 @@
+package admission
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// ErrFull says that a bucket's queue had no room for a waiter, or gave its
+// place to a client with fewer waiters.
+var ErrFull = errors.New("admission: the queue is full")
+
+// Settings sizes one bucket.
+type Settings struct {
+	// Limit bounds the permits that are out. At zero the bucket is paused:
+	// everybody waits.
+	Limit int
+	// MaxWaiters bounds the queue.
+	MaxWaiters int
+	// Floor, if above zero, makes the bucket adaptive: permits that have not
+	// been answered are held to a window between Floor and Limit.
+	Floor int
+	// Target is how much later than the quickest an answer may come before the
+	// window shrinks.
+	Target time.Duration
+}
+
+// A Ticket says who waits.
+type Ticket struct {
+	// Client names the lane to wait in. Lanes are served in turn.
+	Client string
+	// Background waiters are served only when no client waits.
+	Background bool
+}
+
+// Stats is the state of a bucket at one instant.
+type Stats struct {
+	// InUse counts the permits that are out.
+	InUse int
+	// Window is the adaptive limit, and Pending counts the permits under it.
+	// Both are zero if the bucket is not adaptive.
+	Window, Pending int
+	// Waiters counts those queued for a permit.
+	Waiters int
+	// Returning counts those who were told to come back, and are not due yet.
+	Returning int
+	// Rate is how many permits a second the bucket serves when it is busy.
+	Rate float64
+}
+
+// A Bucket is a resizable set of permits with a bounded, fair queue. It is safe
+// for concurrent use, and starts no goroutine.
+type Bucket struct {
+	mu       sync.Mutex
+	settings Settings
+	inUse    int
+	pending  int
+	queue    queue
+	window   window
+	meter    meter
+	diary    diary
+}
+
+// NewBucket returns a bucket with no permit out.
+func NewBucket(s Settings) *Bucket {
+	b := new(Bucket)
+	b.Configure(s)
+	return b
+}
+
+// Configure changes the settings. Permits that are out stay out, and waiters
+// keep their places.
+func (b *Bucket) Configure(s Settings) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.settings = s
+	b.window.bound(s)
+	b.dispatchLocked()
+}
+
+// Reset returns the window to its floor, and makes it deaf to the permits that
+// are out. Call it when the work behind the bucket has changed its nature.
+func (b *Bucket) Reset() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.window.reset()
+}
+
+// TryAcquire returns a permit, or nil if that would take waiting.
+func (b *Bucket) TryAcquire() *Permit {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.tryLocked()
+}
+
+// Overdraw returns a permit even past the limit, and by how many permits it is
+// past. It serves a dry run, which counts what it does not enforce.
+func (b *Bucket) Overdraw() (p *Permit, over int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p := b.tryLocked(); p != nil {
+		return p, 0
+	}
+	over = 1 - b.roomLocked()
+	return b.grantLocked(), over
+}
+
+// Acquire returns a permit, waiting for one if it must. It fails with [ErrFull]
+// or with the cause of ctx, and then has taken nothing.
+func (b *Bucket) Acquire(ctx context.Context, t Ticket) (*Permit, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	p, w := b.enter(t)
+	if p != nil {
+		return p, nil
+	}
+	select {
+	case p := <-w.answer:
+		if p == nil {
+			return nil, ErrFull
+		}
+		return p, nil
+	case <-ctx.Done():
+		b.leave(w)
+		return nil, context.Cause(ctx)
+	}
+}
+
+// RetryAfter books a return for one who was turned away, and says how long they
+// should stay away: 1 to 30 whole seconds.
+func (b *Bucket) RetryAfter() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.diary.book(time.Now(), b.rateLocked())
+}
+
+// Stats returns the bucket's state.
+func (b *Bucket) Stats() Stats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
+	s := Stats{InUse: b.inUse, Waiters: b.queue.len(), Returning: b.diary.due(now), Rate: b.rateLocked()}
+	if b.adaptiveLocked() {
+		b.relaxLocked(now)
+		s.Window, s.Pending = b.window.limit(), b.pending
+	}
+	return s
+}
+
+// enter returns a permit or a waiter. A waiter for which the queue has no room
+// is answered at once.
+func (b *Bucket) enter(t Ticket) (*Permit, *waiter) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p := b.tryLocked(); p != nil {
+		return p, nil
+	}
+	w := &waiter{answer: make(chan *Permit, 1)}
+	if loser := b.queue.push(w, t, b.settings.MaxWaiters); loser != nil {
+		loser.answer <- nil
+	}
+	return nil, w
+}
+
+// leave takes w out of the queue. A grant that raced it is handed back.
+func (b *Bucket) leave(w *waiter) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	select {
+	case p := <-w.answer:
+		if p != nil {
+			p.timed = false // it measured nothing
+			p.releaseLocked()
+		}
+	default:
+		b.queue.remove(w)
+	}
+}
+
+func (b *Bucket) tryLocked() *Permit {
+	if b.adaptiveLocked() {
+		now := time.Now()
+		b.relaxLocked(now)
+		if b.pending >= b.window.limit() {
+			b.window.press(now)
+		}
+	}
+	if b.roomLocked() <= 0 {
+		return nil
+	}
+	return b.grantLocked()
+}
+
+// dispatchLocked restores the promise that nobody waits while there is room.
+func (b *Bucket) dispatchLocked() {
+	for b.queue.len() > 0 && b.roomLocked() > 0 {
+		b.queue.pop().answer <- b.grantLocked()
+	}
+}
+
+func (b *Bucket) grantLocked() *Permit {
+	b.inUse++
+	p := &Permit{bucket: b}
+	switch {
+	case b.adaptiveLocked():
+		b.pending++
+		p.pending, p.timed = true, true
+		p.sample = sample{granted: time.Now(), among: max(b.pending, b.settings.Floor), round: b.window.round}
+	case b.inUse*2 > b.settings.Limit:
+		// The rate only matters near the limit. Below, spare the clock.
+		p.timed = true
+		p.sample = sample{granted: time.Now(), among: b.settings.Limit}
+	}
+	return p
+}
+
+func (b *Bucket) roomLocked() int {
+	room := b.settings.Limit - b.inUse
+	if b.adaptiveLocked() {
+		return min(room, b.window.limit()-b.pending)
+	}
+	return room
+}
+
+func (b *Bucket) adaptiveLocked() bool { return b.settings.Floor > 0 }
+
+// relaxLocked lets an idle window fall to its floor. Those who were refused and
+// are due back count as demand: dropping the window while they are away would
+// make it climb all over again in the middle of a recovery.
+func (b *Bucket) relaxLocked(now time.Time) {
+	if b.queue.len() > 0 && b.pending >= b.window.limit() {
+		b.window.press(now)
+	}
+	if !b.diary.expects(now) {
+		b.window.relax(now)
+	}
+}
+
+func (b *Bucket) rateLocked() float64 {
+	if b.adaptiveLocked() {
+		return b.meter.rate(b.settings.Floor)
+	}
+	return b.meter.rate(max(b.settings.Limit, 1))
+}

@@ -1,0 +1,99 @@
+package admission
+
+import "time"
+
+// A Signal tells an adaptive bucket what an answer says of the load behind it.
+type Signal uint8
+
+const (
+	// Neutral says nothing: the work was not of the expensive kind.
+	Neutral Signal = iota
+	// Created says that expensive work was done, so its latency counts.
+	Created
+	// Overloaded says that the work failed, as it does under too much load.
+	Overloaded
+)
+
+// A Permit is one unit of a bucket's limit. It is safe for concurrent use.
+type Permit struct {
+	bucket *Bucket
+
+	// Guarded by bucket.mu.
+	sample
+	timed    bool // the sample is still to be taken
+	pending  bool // it counts against the window
+	released bool
+}
+
+// A sample is what the bucket noted when it granted a permit.
+type sample struct {
+	granted time.Time
+	among   int    // how many shared the service with it
+	round   uint32 // the window's round
+}
+
+// Answered takes the permit out of the window, while it still counts against
+// the limit: a slow download then blocks no creation. Only the first call on an
+// adaptive bucket's permit has an effect.
+func (p *Permit) Answered(s Signal) {
+	b := p.bucket
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !p.pending {
+		return
+	}
+	now := time.Now()
+	b.relaxLocked(now)
+	b.meter.add(p.sample, now)
+	switch s {
+	case Created:
+		b.window.observe(p.sample, now)
+	case Overloaded:
+		b.window.shrink(p.sample)
+	}
+	p.pending, p.timed = false, false
+	b.pending--
+	b.dispatchLocked()
+}
+
+// Rebuffed shrinks the window as [Overloaded] does, but leaves the permit in it,
+// for a holder that was turned away upstream and will try again.
+func (p *Permit) Rebuffed() {
+	b := p.bucket
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p.pending {
+		b.window.shrink(p.sample)
+	}
+}
+
+// Late reports whether the permit has waited for its answer for longer than the
+// window's target allows, which means that work is queueing behind the bucket.
+func (p *Permit) Late() bool {
+	b := p.bucket
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return p.pending && b.window.late(time.Since(p.granted))
+}
+
+// Release returns the permit to its bucket. Further calls do nothing.
+func (p *Permit) Release() {
+	p.bucket.mu.Lock()
+	defer p.bucket.mu.Unlock()
+	p.releaseLocked()
+}
+
+func (p *Permit) releaseLocked() {
+	if p.released {
+		return
+	}
+	b := p.bucket
+	if p.pending {
+		b.pending-- // never answered, so it measured nothing
+	} else if p.timed {
+		b.meter.add(p.sample, time.Now())
+	}
+	p.released, p.pending = true, false
+	b.inUse--
+	b.dispatchLocked()
+}

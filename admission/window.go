@@ -1,0 +1,91 @@
+package admission
+
+import "time"
+
+const (
+	// shrinkFactor is what one round of late answers leaves of the window.
+	shrinkFactor = 0.7
+	// spareDivisor keeps a tenth of the limit out of the window. The upstream
+	// may have the same limit, and count reads against it that we do not.
+	spareDivisor = 10
+	// baselineTargets is for how many targets the quickest latency is trusted.
+	baselineTargets = 5
+)
+
+// A window is the adaptive limit. Like TCP's, it grows by one for each timely
+// answer, which doubles it every round trip, and shrinks by a factor once for
+// each round of late ones. Timely means within the target of the quickest recent
+// answer: the difference is time spent in the upstream's queue.
+type window struct {
+	floor, ceiling float64
+	target         time.Duration
+
+	size       float64
+	round      uint32    // permits of earlier rounds tested a size that is gone
+	pressed    time.Time // when it last kept somebody waiting
+	quickest   time.Duration
+	quickestAt time.Time // zero until there is an answer
+}
+
+func (w *window) bound(s Settings) {
+	w.floor = float64(s.Floor)
+	w.ceiling = float64(max(s.Floor, s.Limit-s.Limit/spareDivisor))
+	w.target = s.Target
+	w.size = min(max(w.size, w.floor), w.ceiling)
+}
+
+func (w *window) limit() int { return int(w.size) }
+
+// press notes that the window is the bottleneck.
+func (w *window) press(now time.Time) { w.pressed = now }
+
+// relax returns the window to its floor if it has not been the bottleneck for a
+// while: what it learned under one load is no promise for the next.
+func (w *window) relax(now time.Time) {
+	if w.size > w.floor && now.Sub(w.pressed) > w.target {
+		w.reset()
+	}
+}
+
+func (w *window) reset() {
+	w.size = w.floor
+	w.round++
+	w.quickestAt = time.Time{}
+}
+
+func (w *window) observe(s sample, now time.Time) {
+	if s.round != w.round {
+		return
+	}
+	latency := now.Sub(s.granted)
+	// Only work done at the floor may raise the baseline. Otherwise a standing
+	// queue would come to pass for the norm, and another be stacked on it.
+	outdated := float64(s.among) <= w.floor && now.Sub(w.quickestAt) > baselineTargets*w.target
+	if w.quickestAt.IsZero() || latency <= w.quickest || outdated {
+		w.quickest, w.quickestAt = latency, now
+	}
+	switch {
+	case w.late(latency):
+		w.shrink(s)
+	case !w.pressed.Before(s.granted):
+		w.size = min(w.size+w.step(latency), w.ceiling)
+	}
+}
+
+// step is the growth for one timely answer. An overshoot goes unnoticed for a
+// whole round trip, so the longer that takes, the smaller the step must be.
+func (w *window) step(latency time.Duration) float64 {
+	x := min(1, 2*w.target.Seconds()/latency.Seconds())
+	return x * x * x
+}
+
+func (w *window) late(latency time.Duration) bool {
+	return !w.quickestAt.IsZero() && latency-w.quickest > w.target
+}
+
+func (w *window) shrink(s sample) {
+	if s.round == w.round {
+		w.size = max(w.size*shrinkFactor, w.floor)
+		w.round++
+	}
+}
