@@ -1,0 +1,168 @@
+package protocol
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// Electric returns the protocol of Electric's shape API.
+//
+// Every GET, HEAD and POST is gated whatever its path, but for "/" and
+// "/v1/health". A shape's key covers the path and every parameter that is not
+// known to be a cursor or a credential. A request with no table has yet to pass
+// whatever sets one, so its Authorization and Cookie join the key.
+func Electric() Protocol { return electric{} }
+
+type electric struct{}
+
+const electricHealthPath = "/v1/health"
+
+// An electricRole is what a parameter is to a shape.
+type electricRole uint8
+
+const (
+	defines  electricRole = iota // or may, for all that is known
+	position                     // where and how the client reads
+	subset                       // the subset to query
+	aside                        // credentials, and hints to caches
+)
+
+func roleOf(name string) electricRole {
+	switch name {
+	case "offset", "handle", "live", "live_sse", "experimental_live_sse", "cursor":
+		return position
+	case "secret", "api_secret", "expired_handle", "cache-buster", "experimental_compaction":
+		return aside
+	}
+	if strings.HasPrefix(name, "subset__") || strings.HasPrefix(name, "subset[") {
+		return subset
+	}
+	return defines
+}
+
+func (electric) Identify(r *http.Request) Request {
+	var req Request
+	switch r.Method {
+	case http.MethodGet, http.MethodHead:
+	case http.MethodPost:
+		req.Kind = Subset
+	case http.MethodDelete:
+		req.Kind = Delete
+	default:
+		return Request{Kind: Pass}
+	}
+	path := r.URL.EscapedPath()
+	if path == "/" || path == electricHealthPath {
+		return Request{Kind: Pass}
+	}
+
+	var (
+		definition = make([]field, 0, 8)
+		offset     string
+		live, sse  bool
+	)
+	for p := range params(r.URL.RawQuery) {
+		name := decode(p.name)
+		switch role := roleOf(name); {
+		case role == defines:
+			definition = append(definition, field{name, p.value})
+		case role == subset && req.Kind == Use:
+			req.Kind = Subset
+		}
+		switch name { // the last duplicate wins
+		case "table":
+			req.Name = decode(p.value)
+		case "handle":
+			req.Handle = decode(p.value)
+		case "offset":
+			offset = decode(p.value)
+		case "live":
+			live = decode(p.value) != "false"
+		case "live_sse", "experimental_live_sse":
+			sse = sse || decode(p.value) != "false"
+		}
+	}
+
+	req.Key = shapeKey(path, definition)
+	if req.Name == "" {
+		req.Key = req.Key.WithHeaders(r, "Authorization", "Cookie")
+	}
+	// With a handle, Electric answers 409 before the snapshot has started, or
+	// parks the request. Only offset -1 ignores the handle and waits.
+	req.Probe = req.Kind == Subset || req.Handle != "" && offset != "-1" && offset != "-1_0"
+	req.Poll = req.Kind == Use && live && !sse
+	return req
+}
+
+// A field is a parameter with its name decoded, and its value not yet.
+type field struct{ name, rawValue string }
+
+// shapeKey hashes the path as Electric routes it, and the definition in a fixed
+// order. Parameters that may overwrite one another, such as a, a[] and a[1],
+// keep the order in which they came.
+func shapeKey(path string, definition []field) Key {
+	text := make(keyText, 0, keyRoom)
+	for segment := range strings.SplitSeq(path, "/") {
+		if segment != "" {
+			text = text.addDecoded(segment, '+')
+		}
+	}
+	text = text.mark()
+	slices.SortStableFunc(definition, func(a, b field) int { return strings.Compare(rootOf(a.name), rootOf(b.name)) })
+	for _, f := range definition {
+		text = text.add(f.name).addDecoded(f.rawValue, ' ')
+	}
+	return text.key()
+}
+
+// rootOf returns the part of a parameter's name before any brackets.
+func rootOf(name string) string {
+	root, _, _ := strings.Cut(name, "[")
+	return root
+}
+
+// Probe asks for offset=now without a handle, which Electric answers once the
+// snapshot has started, with no rows.
+func (electric) Probe(r *http.Request) (method, rawQuery string) {
+	pairs := filterQuery(r.URL.RawQuery, func(name string) bool {
+		role := roleOf(name)
+		return role == defines || role == aside
+	})
+	return http.MethodGet, strings.Join(append(pairs, "offset=now"), "&")
+}
+
+func (electric) Learn(a Answer) Lesson {
+	lesson := Lesson{Verdict: a.verdict()}
+	if handles := a.Header["Electric-Handle"]; len(handles) > 0 {
+		lesson.Handle = handles[0]
+	}
+	switch {
+	case a.Status == http.StatusConflict && lesson.Handle != "":
+		lesson.Verdict = Moved
+	case a.Status == http.StatusConflict:
+		lesson.Verdict = Gone
+	case a.Status == http.StatusServiceUnavailable && bytes.Contains(a.Body, []byte(`"concurrent_request_limit_exceeded"`)):
+		lesson.Verdict = Busy
+	}
+	return lesson
+}
+
+func (electric) HealthCheck() (method, path string) { return http.MethodGet, electricHealthPath }
+
+// Health takes an answer that is not Electric's for a sign of life: whatever
+// stands between may not route the health path.
+func (electric) Health(a Answer) Health {
+	var body struct{ Status string }
+	_ = json.Unmarshal(a.Body, &body) // any other body leaves Status empty
+	switch {
+	case a.Unavailable(), body.Status == "starting":
+		return Down
+	case body.Status == "waiting":
+		return ReadOnly
+	default:
+		return Up
+	}
+}

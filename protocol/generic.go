@@ -1,0 +1,60 @@
+package protocol
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// Generic returns the protocol of an API in which the URL names the resource,
+// and HEAD says whether it exists.
+//
+// A resource's key covers the path and every parameter but the named cursors,
+// all as they were sent. Probes leave the cursors out. Every method but OPTIONS
+// and DELETE is gated. The health check is HEAD /.
+func Generic(cursors ...string) Protocol { return generic{slices.Clone(cursors)} }
+
+type generic struct {
+	cursors []string
+}
+
+func (g generic) Identify(r *http.Request) Request {
+	req := Request{Name: r.URL.Path, Probe: r.Method != http.MethodPut && r.Method != http.MethodHead}
+	switch r.Method {
+	case http.MethodOptions:
+		return Request{Kind: Pass}
+	case http.MethodDelete:
+		req.Kind = Delete
+	}
+	// RawPath is set where the path was not sent in its usual encoding.
+	text := make(keyText, 0, keyRoom).add(r.URL.Path).add(r.URL.RawPath)
+	for p := range params(r.URL.RawQuery) {
+		if g.defines(decode(p.name)) {
+			text = text.add(p.pair)
+		}
+	}
+	req.Key = text.key()
+	return req
+}
+
+func (g generic) defines(name string) bool { return !slices.Contains(g.cursors, name) }
+
+func (g generic) Probe(r *http.Request) (method, rawQuery string) {
+	return http.MethodHead, strings.Join(filterQuery(r.URL.RawQuery, g.defines), "&")
+}
+
+func (generic) Learn(a Answer) Lesson {
+	if a.Status == http.StatusConflict {
+		return Lesson{Verdict: Gone}
+	}
+	return Lesson{Verdict: a.verdict()}
+}
+
+func (generic) HealthCheck() (method, path string) { return http.MethodHead, "/" }
+
+func (generic) Health(a Answer) Health {
+	if a.Unavailable() {
+		return Down
+	}
+	return Up
+}
