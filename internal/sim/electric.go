@@ -1,0 +1,183 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// Electric's fixed timeouts.
+const (
+	readinessWait = 5 * time.Second  // a request waits for the service to be ready
+	readerWait    = 45 * time.Second // a reader waits for a snapshot to start
+	futureWait    = 10 * time.Second // a read past the log's end waits for it to grow
+	sseKeepAlive  = 21 * time.Second
+	sseLifetime   = 60 * time.Second
+)
+
+// Options configures an [Electric]. The zero value has Electric's defaults and
+// snapshots that take no time.
+type Options struct {
+	// Pool is the number of database connections for snapshots. Default 16.
+	Pool int
+	// Snapshot is what every shape costs.
+	Snapshot Snapshot
+	// SnapshotOf, if set, replaces Snapshot. It is called for every valid
+	// request, concurrently.
+	SnapshotOf func(Shape) Snapshot
+	// Secret, if set, must be in the secret or api_secret parameter.
+	Secret string
+	// InitialLimit and ExistingLimit are Electric's own admission limits.
+	// Default 300 and 10,000.
+	InitialLimit, ExistingLimit int
+	// LongPoll is how long a quiet poll is parked. Default 20 s.
+	LongPoll time.Duration
+	// AllowDelete enables DELETE, which is otherwise answered with 405.
+	AllowDelete bool
+	// OnRequest, if set, sees every request before it is served.
+	OnRequest func(*http.Request)
+}
+
+// Shape names what a client follows.
+type Shape struct{ Table, Where string }
+
+// Snapshot describes the database's work for one shape.
+type Snapshot struct {
+	// Time is how long the query holds a connection.
+	Time time.Duration
+	// FirstRow is when, within Time, the first row comes and the headers go
+	// out. Zero means at the end.
+	FirstRow time.Duration
+	// Bytes is about how long the body is. It has at least one row.
+	Bytes int
+	// Subset is how long a subset query holds a connection.
+	Subset time.Duration
+	// Fail, if set, makes the query fail in place of its first row. Readers get
+	// this status: 503, 500 or 409.
+	Fail int
+	// Reject answers every request with 400, as for an unknown table.
+	Reject bool
+}
+
+// Stats is what an [Electric] has counted, across restarts.
+type Stats struct {
+	Requests int // to /v1/shape
+	Probes   int // of those, with offset=now
+	Refused  int // by Electric's own admission
+	Subsets  int // subset queries
+
+	Started int // snapshots asked of the pool
+	Done    int // snapshots completed
+	Failed  int // snapshots that failed, other than by a restart
+	// Pending snapshots have not had their first row: they are queued or running.
+	Pending, PeakPending int
+	Busy                 int // pool connections in use
+
+	Shapes int // registered now, ready or not
+	Parked int // long polls and SSE streams whose client is still there
+	// Initial and Existing are Electric's own permits in use.
+	Initial, Existing int
+}
+
+// Electric simulates one instance of the sync service.
+type Electric struct {
+	opts Options
+
+	mu       sync.Mutex
+	life     context.Context // ends when the service stops
+	kill     context.CancelFunc
+	health   Health
+	healthy  chan struct{} // closed while health is Active
+	pool     pool
+	tables   map[string]map[string]*shape // by table, then by definition
+	handles  map[string]*shape
+	cuts     map[string]bool // tables whose next answer is cut
+	lastTick int64           // of the newest handle
+	stats    Stats
+}
+
+// New returns a running service with no shapes. [Electric.Stop] ends it.
+func New(opts Options) *Electric {
+	opts.Pool = cmp.Or(opts.Pool, 16)
+	opts.InitialLimit = cmp.Or(opts.InitialLimit, 300)
+	opts.ExistingLimit = cmp.Or(opts.ExistingLimit, 10_000)
+	opts.LongPoll = cmp.Or(opts.LongPoll, 20*time.Second)
+	if opts.SnapshotOf == nil {
+		opts.SnapshotOf = func(Shape) Snapshot { return opts.Snapshot }
+	}
+	e := &Electric{
+		opts:    opts,
+		health:  Active,
+		healthy: make(chan struct{}),
+		tables:  make(map[string]map[string]*shape),
+		handles: make(map[string]*shape),
+		cuts:    make(map[string]bool),
+	}
+	close(e.healthy)
+	e.pool = pool{mu: &e.mu, size: opts.Pool, running: make(map[*query]bool)}
+	e.life, e.kill = context.WithCancel(context.Background())
+	return e
+}
+
+// Tables returns the n table names t0, t1 and so on.
+func Tables(n int) []string {
+	tables := make([]string, n)
+	for i := range tables {
+		tables[i] = "t" + strconv.Itoa(i)
+	}
+	return tables
+}
+
+// Seed makes each table's unfiltered shape ready without a snapshot, unless it
+// is registered already. It returns an up-to-date client for each table given.
+func (e *Electric) Seed(tables ...string) []Client {
+	clients := make([]Client, len(tables))
+	for i, table := range tables {
+		def := definition{Shape: Shape{Table: table}}
+		cost := e.opts.SnapshotOf(def.Shape)
+
+		e.mu.Lock()
+		s := e.tables[table][def.key()]
+		if s == nil {
+			s = e.registerLocked(def, cost)
+			close(s.started)
+			close(s.written)
+		}
+		clients[i] = Client{Shape: def.Shape, Handle: s.handle, Offset: offsetAfter(s.changes)}
+		e.mu.Unlock()
+	}
+	return clients
+}
+
+// Stats returns the counters as they are now.
+func (e *Electric) Stats() Stats {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	stats := e.stats
+	stats.Shapes, stats.Busy = len(e.handles), len(e.pool.running)
+	return stats
+}
+
+// ResetStats zeroes the totals and starts the peak anew.
+func (e *Electric) ResetStats() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s := e.stats
+	e.stats = Stats{Pending: s.Pending, PeakPending: s.Pending, Parked: s.Parked, Initial: s.Initial, Existing: s.Existing}
+}
+
+// Await polls the counters until done accepts them or ctx ends. The error
+// quotes the last ones seen.
+func (e *Electric) Await(ctx context.Context, done func(Stats) bool) error {
+	return await(ctx, e.Stats, done)
+}
+
+// count adds n to one of e.stats' fields.
+func (e *Electric) count(field *int, n int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	*field += n
+}

@@ -1,0 +1,132 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	cacheSnapshot = "public, max-age=604800, s-maxage=3600, stale-while-revalidate=2629746"
+	cacheCatchUp  = "public, max-age=60, stale-while-revalidate=300"
+	cachePoll     = "public, max-age=5, stale-while-revalidate=5"
+	cacheEvents   = "public, max-age=59"
+	noStore       = "no-store"
+
+	jsonType    = "application/json; charset=utf-8"
+	schema      = `{"id":{"type":"int4","not_null":true,"pk_index":0},"title":{"type":"text"}}`
+	mustRefetch = `{"headers":{"control":"must-refetch"}}`
+)
+
+func upToDate(lsn int) string {
+	return `{"headers":{"control":"up-to-date","global_last_seen_lsn":"` + strconv.Itoa(lsn) + `"}}`
+}
+
+// layout splits a body of about size bytes into rows of at most 4 KiB.
+func layout(size int) (rows, padding int) {
+	const rowSize, overhead = 4096, 130
+	rows = max(1, (size+rowSize-1)/rowSize)
+	return rows, max(0, size/rows-overhead)
+}
+
+// row is an insert whose title starts with the shape's handle, so that a test
+// can tell whose data it got. Snapshots count ids down from 0, changes up from 1.
+func (x *exchange) row(id, padding int) string {
+	return fmt.Sprintf(`{"key":"\"public\".\"rows\"/\"%d\"","value":{"id":"%[1]d","title":"%s%s"},"headers":{"operation":"insert"}}`,
+		id, x.shape.handle, strings.Repeat(".", padding))
+}
+
+// begin sends the headers of a read that ends at offset, and reports whether a
+// body is to follow.
+func (x *exchange) begin(offset, cacheControl string, hasData bool) bool {
+	etag := x.shape.handle + ":" + x.offset + ":" + offset
+	if x.fromNow() || x.live && !hasData {
+		etag += ":" + strconv.FormatInt(time.Now().UnixNano(), 10)
+	}
+	etag = `"` + etag + `"`
+
+	h := x.w.Header()
+	h.Set("Etag", etag)
+	h.Set("Cache-Control", cacheControl)
+	h.Set("Electric-Handle", x.shape.handle)
+	h.Set("Electric-Offset", offset)
+	h.Set("Electric-Has-Data", strconv.FormatBool(hasData))
+	if x.live {
+		h.Set("Electric-Cursor", x.nextCursor())
+	}
+	if x.r.Header.Get("If-None-Match") == etag {
+		x.w.WriteHeader(http.StatusNotModified)
+		return false
+	}
+	if !x.live {
+		h.Set("Electric-Schema", schema)
+	}
+	h.Set("Content-Type", cmp.Or(h.Get("Content-Type"), jsonType))
+	x.w.WriteHeader(http.StatusOK)
+	return x.r.Method != http.MethodHead
+}
+
+// nextCursor is the same for all clients within one poll interval, and always
+// past the one sent, so that no cache answers the next poll with this one.
+func (x *exchange) nextCursor() string {
+	sent, _ := strconv.ParseInt(parseQuery(x.r.URL.RawQuery)["cursor"], 10, 64)
+	return strconv.FormatInt(max(sent+1, time.Now().Truncate(x.opts.LongPoll).Unix()), 10)
+}
+
+func (x *exchange) allowOrigin() {
+	h := x.w.Header()
+	h.Set("Access-Control-Allow-Origin", cmp.Or(x.r.Header.Get("Origin"), "*"))
+	h.Set("Access-Control-Allow-Methods", "GET, POST, HEAD, DELETE, OPTIONS")
+	h.Set("Access-Control-Expose-Headers", "electric-cursor,electric-handle,electric-has-data,electric-offset,"+
+		"electric-schema,electric-up-to-date,electric-internal-known-error,retry-after")
+}
+
+func (x *exchange) reply(status int, cacheControl, body string) {
+	h := x.w.Header()
+	h.Set("Content-Type", jsonType)
+	h.Set("Cache-Control", cacheControl)
+	if cacheControl == noStore {
+		h.Set("Surrogate-Control", noStore)
+	}
+	x.w.WriteHeader(status)
+	io.WriteString(x.w, body)
+}
+
+func (x *exchange) badRequest(why invalid) {
+	x.reply(http.StatusBadRequest, noStore, fmt.Sprintf(`{"message":"Invalid request","errors":{%q:[%q]}}`, why.field, why.problem))
+}
+
+func (x *exchange) unavailable(retryAfter int, body string) {
+	x.w.Header().Set("Retry-After", strconv.Itoa(retryAfter))
+	x.reply(http.StatusServiceUnavailable, noStore, body)
+}
+
+func (x *exchange) mustRefetch(handle string) {
+	age := "1"
+	if handle != "" {
+		age = "60"
+		x.w.Header().Set("Electric-Handle", handle)
+	}
+	x.reply(http.StatusConflict, "public, max-age="+age+", must-revalidate", "["+mustRefetch+"]")
+}
+
+// shapeGone answers a reader whose shape was removed while it waited.
+func (x *exchange) shapeGone(log logState) {
+	switch log.gone {
+	case http.StatusConflict:
+		x.mustRefetch(log.successor)
+	case http.StatusServiceUnavailable:
+		x.w.Header().Set("Electric-Internal-Known-Error", "true")
+		x.unavailable(10, `{"message":"The snapshot failed"}`)
+	default:
+		x.reply(log.gone, noStore, `{"message":"Unexpected error while creating the snapshot"}`)
+	}
+}
+
+func (x *exchange) flush() {
+	_ = http.NewResponseController(x.w).Flush() // a client that has left shows in the context
+}
