@@ -59,9 +59,9 @@ type Config struct {
 	QuarantineBurst       int            `env:"QUARANTINE_BURST" envDefault:"0" min:"0" help:"Failed creations of one shape that a client may cause before it is refused. 0 is off; 2 is advised."`
 	QuarantineRefillEvery time.Duration  `env:"QUARANTINE_REFILL_EVERY" envDefault:"12h" min:"1ms" help:"How often a quarantined client gets one more try."`
 	QuarantineCapacity    int            `env:"QUARANTINE_CAPACITY" envDefault:"32768" min:"1" help:"How many pairs of shape and client are tracked."`
-	QuarantineExempt      []string       `env:"QUARANTINE_EXEMPT" help:"Addresses, networks and CLIENT_HEADER values that neither quarantine nor NEW_SHAPE_RATE applies to."`
-	NewShapeRate          float64        `env:"NEW_SHAPE_RATE" envDefault:"0" min:"0" help:"New shapes a second that one client may create. 0 is off."`
-	NewShapeBurst         int            `env:"NEW_SHAPE_BURST" envDefault:"100" min:"1" help:"New shapes that one client may create at once, before NEW_SHAPE_RATE applies."`
+	QuarantineExempt      []string       `env:"QUARANTINE_EXEMPT" help:"Addresses, networks and CLIENT_HEADER values that neither quarantine nor NEW_SHAPE_BURST applies to."`
+	NewShapeBurst         int            `env:"NEW_SHAPE_BURST" envDefault:"0" min:"0" help:"New shapes that one client may create at once. 0 is no limit."`
+	NewShapeRefillEvery   time.Duration  `env:"NEW_SHAPE_REFILL_EVERY" envDefault:"1s" min:"1ms" help:"How often a client that has used that burst may create one more."`
 
 	ListenAddr     Address       `section:"Listener" env:"LISTEN_ADDR" envDefault:"127.0.0.1:8080" help:"Where clients connect."`
 	TLSCertFile    string        `env:"TLS_CERT_FILE" help:"PEM file of the certificate chain. Turns TLS on, and is read again when it changes."`

@@ -45,7 +45,6 @@ func parse(values map[string]string) (cfg Config, unparsed map[string]bool) {
 	parsers := map[reflect.Type]env.ParserFunc{}
 	register(parsers, parseBool)
 	register(parsers, parseDuration)
-	register(parsers, parseFloat)
 	register(parsers, parseList)
 	register(parsers, parseNetworks)
 	register(parsers, parseUpstream)
@@ -82,14 +81,7 @@ func (s setting) offers(value string) bool {
 }
 
 func (s setting) below(cfg, least Config) bool {
-	switch value := s.in(cfg); {
-	case s.Tag.Get("min") == "":
-		return false
-	case value.CanFloat():
-		return value.Float() < s.in(least).Float()
-	default:
-		return value.Int() < s.in(least).Int()
-	}
+	return s.Tag.Get("min") != "" && s.in(cfg).Int() < s.in(least).Int()
 }
 
 // A report collects what is wrong, so that one start shows all of it.

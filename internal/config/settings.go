@@ -44,8 +44,6 @@ func (s setting) allowed() string {
 		return "true or false"
 	case int:
 		return "a whole number from " + least + " to 2147483647"
-	case float64:
-		return "a number such as 0.5, at least " + least
 	case time.Duration:
 		return "a duration with its unit (ms, s, m or h), at least " + least
 	case Size:

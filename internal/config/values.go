@@ -103,14 +103,6 @@ func parseDuration(s string) (time.Duration, error) {
 	return time.ParseDuration(strings.ToLower(strings.ReplaceAll(s, " ", "")))
 }
 
-func parseFloat(s string) (float64, error) {
-	f, err := strconv.ParseFloat(s, 64)
-	if math.IsNaN(f) || math.IsInf(f, 0) {
-		return 0, errInvalid
-	}
-	return f, err
-}
-
 func parseList(s string) ([]string, error) {
 	var items []string
 	for item := range strings.SplitSeq(s, ",") {
