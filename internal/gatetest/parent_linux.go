@@ -1,0 +1,6 @@
+package gatetest
+
+import "syscall"
+
+// dieWithParent keeps a test that panics or times out from leaving a gate behind.
+func dieWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
