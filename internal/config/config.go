@@ -35,7 +35,7 @@ const (
 // help, min (the least value allowed), oneof (the values allowed) and section,
 // which starts a group of settings.
 type Config struct {
-	UpstreamURL    *url.URL `section:"Upstream" env:"UPSTREAM_URL" envDefault:"http://127.0.0.1:3000" help:"The service to protect."`
+	UpstreamURL    *url.URL `section:"Upstream" env:"UPSTREAM_URL" envDefault:"http://127.0.0.1:3000" help:"The service to protect: http or https, with an optional base path."`
 	UpstreamCAFile string   `env:"UPSTREAM_CA_FILE" help:"PEM file of the authorities to trust for an https upstream, in place of the system's."`
 	Protocol       string   `env:"PROTOCOL" envDefault:"electric" oneof:"electric,durable-streams,generic" help:"The API that the upstream speaks."`
 	KeyHeaders     []string `env:"KEY_HEADERS" help:"Request headers that decide which resource is meant."`
@@ -55,7 +55,7 @@ type Config struct {
 	DryRun          bool          `env:"DRY_RUN" envDefault:"false" help:"Classify and count, but never wait, probe, collapse or refuse."`
 
 	ClientHeader          string         `section:"Clients" env:"CLIENT_HEADER" help:"Header in which a trusted proxy names the user. Without it, a client is its address."`
-	TrustedProxies        []netip.Prefix `env:"TRUSTED_PROXIES" help:"Peers whose X-Forwarded-For and CLIENT_HEADER are believed."`
+	TrustedProxies        []netip.Prefix `env:"TRUSTED_PROXIES" help:"Addresses and networks whose X-Forwarded-For and CLIENT_HEADER are believed."`
 	QuarantineBurst       int            `env:"QUARANTINE_BURST" envDefault:"0" min:"0" help:"Failed creations of one shape that a client may cause before it is refused. 0 is off; 2 is advised."`
 	QuarantineRefillEvery time.Duration  `env:"QUARANTINE_REFILL_EVERY" envDefault:"12h" min:"1ms" help:"How often a quarantined client gets one more try."`
 	QuarantineCapacity    int            `env:"QUARANTINE_CAPACITY" envDefault:"32768" min:"1" help:"How many pairs of shape and client are tracked."`
@@ -76,8 +76,8 @@ type Config struct {
 	ShutdownDelay  time.Duration `env:"SHUTDOWN_DELAY" envDefault:"5s" min:"0s" help:"How long to serve on after SIGTERM, while /readyz fails. SIGINT skips it."`
 	ShutdownGrace  time.Duration `env:"SHUTDOWN_GRACE" envDefault:"20s" min:"0s" help:"How long admitted requests then have to finish."`
 
-	StateURL      StateURL      `section:"Warming and fleet" env:"STATE_URL" help:"Where recorded shapes, the warm queue and the fleet's leases are kept."`
-	Warm          string        `env:"WARM" envDefault:"off" oneof:"off,record,auto" help:"record remembers the shapes in use; auto also creates them again when the upstream has lost them."`
+	StateURL      StateURL      `section:"Warming and fleet" env:"STATE_URL" help:"sqlite:FILE or a postgres:// URL, for recorded shapes, the warm queue and the fleet's leases."`
+	Warm          string        `env:"WARM" envDefault:"off" oneof:"off,record,auto" help:"Whether to record the shapes in use, and with auto to create them again when the upstream has lost them."`
 	WarmSecret    Secret        `env:"WARM_SECRET" help:"The upstream's secret, for warming requests."`
 	WarmCapacity  int           `env:"WARM_CAPACITY" envDefault:"1000000" min:"1" help:"How many shapes are remembered. The least recently used go first."`
 	WarmExpiry    time.Duration `env:"WARM_EXPIRY" envDefault:"168h" min:"1s" help:"How long a shape is remembered after its last use."`

@@ -32,6 +32,13 @@ func (s setting) choices() []string {
 
 func (s setting) in(c Config) reflect.Value { return reflect.ValueOf(c).FieldByIndex(s.Index) }
 
+func (s setting) help() string {
+	if s.choices() != nil {
+		return s.Tag.Get("help") + " One of " + s.allowed() + "."
+	}
+	return s.Tag.Get("help")
+}
+
 // allowed completes the sentence "It must be".
 func (s setting) allowed() string {
 	if choices := s.choices(); choices != nil {
@@ -68,10 +75,7 @@ func WriteHelp(w io.Writer) {
 		if section := s.Tag.Get("section"); section != "" {
 			fmt.Fprintf(w, "\n%s:\n", section)
 		}
-		fmt.Fprintf(w, "  %s%s=%s\n      %s\n", Prefix, s.name(), s.Tag.Get("envDefault"), s.Tag.Get("help"))
-		if s.choices() != nil {
-			fmt.Fprintf(w, "      One of %s.\n", s.allowed())
-		}
+		fmt.Fprintf(w, "  %s%s=%s\n      %s\n", Prefix, s.name(), s.Tag.Get("envDefault"), s.help())
 	}
 }
 

@@ -35,9 +35,7 @@ func unknownNames(given map[string]string) []string {
 
 // nearest returns the name of the setting that name most resembles.
 func nearest(name string) string {
-	if name == "PORT" || name == "HOST" {
-		return "LISTEN_ADDR"
-	}
+	name = strings.Replace(name, "PORT", "ADDR", 1)
 	distance := func(s setting) int {
 		edits := levenshtein.ComputeDistance(name, s.name())
 		if strings.Contains(s.name(), name) {

@@ -116,7 +116,7 @@ func parseList(s string) ([]string, error) {
 // parseNetworks reads a list in which a plain address is a network of one.
 func parseNetworks(s string) ([]netip.Prefix, error) {
 	var networks []netip.Prefix
-	for _, item := range strings.Fields(strings.ReplaceAll(s, ",", " ")) {
+	for item := range strings.FieldsSeq(strings.ReplaceAll(s, ",", " ")) {
 		item = unquote(item)
 		if addr, err := netip.ParseAddr(item); err == nil {
 			item = netip.PrefixFrom(addr.Unmap(), addr.Unmap().BitLen()).String()
