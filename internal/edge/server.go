@@ -1,0 +1,182 @@
+// Package edge is the listener's side of the command: TLS, HTTP/2, and a bound
+// on all that a client can take before or after it holds a permit.
+//
+// Only time spent waiting for the client counts against it. No deadline runs
+// while a handler is silent, so polls and streams may last for ever.
+package edge
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// maxStreams is how many requests one HTTP/2 connection may carry at once. Each
+// shape parks one, and a load balancer sends many clients down one connection.
+const maxStreams = 1000
+
+// Options configures a Server. All but TLS and MinBodyRate must be set.
+type Options struct {
+	Addr   string
+	TLS    *tls.Config // nil serves HTTP/1.1, and HTTP/2 by prior knowledge, in the clear
+	Logger *slog.Logger
+
+	MaxConnections int   // more get 503
+	MaxHeaderSize  int   // more gets 431
+	MaxBodySize    int64 // more gets 413, or fails the handler's read with *http.MaxBytesError
+
+	HeaderTimeout time.Duration // for a handshake, and for a request's headers
+	IdleTimeout   time.Duration // between requests
+	StallTimeout  time.Duration // for a client that accepts nothing
+
+	// A body that pauses for BodyTimeout, or lags that far behind MinBodyRate
+	// bytes a second, fails the handler's read with os.ErrDeadlineExceeded.
+	BodyTimeout time.Duration
+	MinBodyRate int64
+}
+
+// A Server is an HTTP server on a bound address.
+type Server struct {
+	opts     Options
+	next     http.Handler
+	listener *listener
+	server   *http.Server
+}
+
+// Listen binds opts.Addr. Connections queue until Serve is called.
+func Listen(opts Options) (*Server, error) {
+	socket, err := net.Listen("tcp", opts.Addr)
+	if err != nil {
+		return nil, err
+	}
+	// The gate cuts a stalled holder at StallTimeout. Coming a little later
+	// leaves that to the gate, which can say why the permit ended.
+	opts.StallTimeout += opts.StallTimeout / 2
+
+	s := &Server{opts: opts, listener: newListener(socket.(*net.TCPListener), opts)}
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(opts.TLS != nil)
+	protocols.SetUnencryptedHTTP2(opts.TLS == nil)
+	s.server = &http.Server{
+		Handler:                      http.HandlerFunc(s.serveHTTP),
+		DisableGeneralOptionsHandler: true,
+		Protocols:                    &protocols,
+		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
+		TLSConfig:                    opts.TLS.Clone(),
+		MaxHeaderBytes:               opts.MaxHeaderSize,
+		ReadHeaderTimeout:            opts.HeaderTimeout,
+		IdleTimeout:                  opts.IdleTimeout,
+		ConnContext:                  markExcess,
+		ErrorLog:                     log.New(serverLog{opts.Logger}, "", 0),
+	}
+	return s, nil
+}
+
+// Addr returns the address that was bound.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// URL returns the server's base URL.
+func (s *Server) URL() string {
+	if s.opts.TLS != nil {
+		return "https://" + s.Addr()
+	}
+	return "http://" + s.Addr()
+}
+
+// Connections returns how many connections are open, within the limit.
+func (s *Server) Connections() int64 { return s.listener.open.Load() }
+
+// Refused returns how many connections have come over the limit.
+func (s *Server) Refused() int64 { return s.listener.refused.Load() }
+
+// Serve answers requests with next until Shutdown or Close, and then returns nil.
+func (s *Server) Serve(next http.Handler) (err error) {
+	s.next = next
+	if s.opts.TLS != nil {
+		err = s.server.ServeTLS(s.listener, "", "")
+	} else {
+		err = s.server.Serve(s.listener)
+	}
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+// Shed closes idle connections, and from now on each other one after its
+// answer, so that clients come back by way of their load balancer.
+func (s *Server) Shed() { s.server.SetKeepAlivesEnabled(false) }
+
+// Shutdown stops listening and lets requests finish. When ctx ends, it cuts
+// those that have not.
+func (s *Server) Shutdown(ctx context.Context) {
+	_ = s.server.Shutdown(ctx) // it fails when ctx ends, which Close answers
+	s.Close()
+}
+
+// Close stops listening and cuts every connection that is not hijacked.
+func (s *Server) Close() {
+	_ = s.server.Close()
+	_ = s.listener.Close() // in case Serve never ran
+}
+
+// serveHTTP adds nothing but three comparisons to the usual request, an
+// HTTP/1.1 GET.
+func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor == 2 || r.ContentLength != 0 || s.listener.excess.Load() > 0 {
+		s.serveGuarded(w, r)
+		return
+	}
+	s.next.ServeHTTP(w, r)
+}
+
+func (s *Server) serveGuarded(w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor == 2 {
+		stream := newStream(w, s.opts.StallTimeout)
+		defer stream.detach()
+		s.serveLimited(stream, r)
+		stream.finish()
+		return
+	}
+	s.serveLimited(w, r)
+}
+
+func (s *Server) serveLimited(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		body := newBody(w, r, &s.opts)
+		defer body.detach()
+		r = r.WithContext(r.Context()) // net/http looks at the body of its own copy
+		r.Body = body
+	}
+	switch {
+	case isExcess(r.Context()):
+		refuseConnection(w, r)
+	case r.ContentLength > s.opts.MaxBodySize:
+		refuseBody(w, r, s.opts.MaxBodySize)
+	default:
+		s.next.ServeHTTP(w, r)
+	}
+}
+
+// serverLog takes net/http's messages. Most tell of one client's bad handshake
+// or frame, which anybody can cause at any rate.
+type serverLog struct{ logger *slog.Logger }
+
+func (l serverLog) Write(line []byte) (int, error) {
+	text := strings.TrimSpace(string(line))
+	level := slog.LevelDebug
+	for _, fault := range []string{"http: panic", "http2: panic", "http: Accept error"} {
+		if strings.HasPrefix(text, fault) {
+			level = slog.LevelError
+		}
+	}
+	l.logger.Log(context.Background(), level, "connection failed", "error", text)
+	return len(line), nil
+}
