@@ -1,0 +1,94 @@
+package tracing
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric/noop"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+)
+
+// Middleware gives each request a server span in its caller's trace. client
+// returns the client's address, for requests that came through a proxy.
+//
+// otelhttp exports the query, believes any X-Forwarded-For and records nothing
+// about a handler that panics, as each cut stream's does. So it runs between
+// two steps: one hides the query from it, and one puts all three right.
+func (t *Tracing) Middleware(client func(*http.Request) string) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		traced := otelhttp.NewHandler(inSpan{next, client}, "",
+			otelhttp.WithTracerProvider(t.Provider),
+			otelhttp.WithPropagators(t.Propagator),
+			otelhttp.WithMeterProvider(noop.NewMeterProvider()))
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			x := &exchange{ResponseWriter: w, target: r.URL, shown: url.URL{Path: r.URL.Path}}
+			r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
+			r.URL = &x.shown
+			traced.ServeHTTP(x, r)
+		})
+	}
+}
+
+// inSpan is the handler that otelhttp calls, with its own copy of the request.
+type inSpan struct {
+	next   http.Handler
+	client func(*http.Request) string
+}
+
+func (h inSpan) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := r.Context().Value(exchangeKey{}).(*exchange)
+	r.URL = x.target
+	span := trace.SpanFromContext(r.Context())
+	if r.Header["X-Forwarded-For"] != nil && span.IsRecording() {
+		span.SetAttributes(semconv.ClientAddress(h.client(r)))
+	}
+
+	returned := false
+	defer func() {
+		if !returned {
+			x.recordAbort(span)
+		}
+	}()
+	h.next.ServeHTTP(w, r)
+	returned = true
+}
+
+type exchangeKey struct{}
+
+// An exchange is what the two steps share. As a ResponseWriter it notes the
+// status, which otelhttp keeps to itself.
+type exchange struct {
+	http.ResponseWriter
+	target *url.URL // as the client sent it
+	shown  url.URL  // as otelhttp sees it
+	status int
+}
+
+func (x *exchange) WriteHeader(status int) {
+	if x.status < http.StatusOK {
+		x.status = status
+	}
+	x.ResponseWriter.WriteHeader(status)
+}
+
+func (x *exchange) Write(p []byte) (int, error) {
+	if x.status < http.StatusOK {
+		x.status = http.StatusOK
+	}
+	return x.ResponseWriter.Write(p)
+}
+
+// Unwrap lets http.ResponseController reach the connection.
+func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
+
+func (x *exchange) recordAbort(span trace.Span) {
+	span.SetStatus(codes.Error, "response aborted")
+	span.SetAttributes(semconv.ErrorTypeKey.String("aborted"))
+	if x.status >= http.StatusOK {
+		span.SetAttributes(semconv.HTTPResponseStatusCode(x.status))
+	}
+}
