@@ -20,7 +20,6 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
-	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 )
 
@@ -36,11 +35,11 @@ const (
 
 // Tracing is a running export of spans.
 type Tracing struct {
-	Provider   trace.TracerProvider
+	Provider   *sdktrace.TracerProvider
 	Propagator propagation.TextMapPropagator
 	Exporters  string // for the log, such as "grpc"
 
-	shutdown func(context.Context) error
+	running []sdktrace.SpanExporter
 }
 
 // Start reads the OTEL_* variables. It returns nil if they ask for no export,
@@ -66,30 +65,36 @@ func Start(ctx context.Context, logger *slog.Logger, version string) (*Tracing, 
 		batching = append(batching, sdktrace.WithMaxQueueSize(queueSize))
 	}
 
-	// A panic's value could hold anything, so it goes to the log only.
-	provider := sdktrace.NewTracerProvider(
-		sdktrace.WithResource(res), sdktrace.WithRawSpanLimits(limits), sdktrace.WithoutPanicRecording())
+	t := &Tracing{
+		// A panic's value could hold anything, so it goes to the log only.
+		Provider: sdktrace.NewTracerProvider(
+			sdktrace.WithResource(res), sdktrace.WithRawSpanLimits(limits), sdktrace.WithoutPanicRecording()),
+		Propagator: s.propagator,
+		Exporters:  strings.Join(s.exporters, ", "),
+	}
 	for _, name := range s.exporters {
 		exporter, err := newExporter(ctx, name)
 		if err != nil {
-			_ = provider.Shutdown(ctx) // it holds no span yet
+			_ = t.Close() // it holds no span yet
 			return nil, fmt.Errorf("start the %s trace exporter: %w", name, err)
 		}
-		provider.RegisterSpanProcessor(sdktrace.NewBatchSpanProcessor(exporter, batching...))
+		t.running = append(t.running, exporter)
+		t.Provider.RegisterSpanProcessor(sdktrace.NewBatchSpanProcessor(exporter, batching...))
 	}
-	return &Tracing{
-		Provider:   provider,
-		Propagator: s.propagator,
-		Exporters:  strings.Join(s.exporters, ", "),
-		shutdown:   provider.Shutdown,
-	}, nil
+	return t, nil
 }
 
 // Close sends the spans that are still queued, and gives up after 3 seconds.
 func (t *Tracing) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
-	return t.shutdown(ctx)
+	err := t.Provider.Shutdown(ctx)
+	if err != nil {
+		for _, exporter := range t.running {
+			_ = exporter.Shutdown(ctx) // the provider has only stopped waiting for its retries
+		}
+	}
+	return err
 }
 
 // reportErrors sends what the SDK would print to the log. The SDK offers only

@@ -63,7 +63,7 @@ func callersRequest(target string) *http.Request {
 
 func flush(t *testing.T, tracing *Tracing) {
 	t.Helper()
-	if err := tracing.shutdown(t.Context()); err != nil {
+	if err := tracing.Provider.Shutdown(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 }
