@@ -47,6 +47,8 @@ type Stats struct {
 	Returning int
 	// Rate is how many permits a second the bucket serves when it is busy.
 	Rate float64
+	// Congested says that the last work to succeed had queued past the target.
+	Congested bool
 }
 
 // A Bucket is a resizable set of permits with a bounded, fair queue. It is safe
@@ -92,6 +94,13 @@ func (b *Bucket) TryAcquire() *Permit {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.tryLocked()
+}
+
+// Full reports whether TryAcquire would fail, and like it counts as demand.
+func (b *Bucket) Full() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.fullLocked()
 }
 
 // Overdraw returns a permit even past the limit, and by how many permits it is
@@ -144,7 +153,7 @@ func (b *Bucket) Stats() Stats {
 	s := Stats{InUse: b.inUse, Waiters: b.queue.len(), Returning: b.diary.due(now), Rate: b.rateLocked()}
 	if b.adaptiveLocked() {
 		b.relaxLocked(now)
-		s.Window, s.Pending = b.window.limit(), b.pending
+		s.Window, s.Pending, s.Congested = b.window.limit(), b.pending, b.window.congested
 	}
 	return s
 }
@@ -180,6 +189,13 @@ func (b *Bucket) leave(w *waiter) {
 }
 
 func (b *Bucket) tryLocked() *Permit {
+	if b.fullLocked() {
+		return nil
+	}
+	return b.grantLocked()
+}
+
+func (b *Bucket) fullLocked() bool {
 	if b.adaptiveLocked() {
 		now := time.Now()
 		b.relaxLocked(now)
@@ -187,10 +203,7 @@ func (b *Bucket) tryLocked() *Permit {
 			b.window.press(now)
 		}
 	}
-	if b.roomLocked() <= 0 {
-		return nil
-	}
-	return b.grantLocked()
+	return b.roomLocked() <= 0
 }
 
 // dispatchLocked restores the promise that nobody waits while there is room.

@@ -67,15 +67,6 @@ func (p *Permit) Rebuffed() {
 	}
 }
 
-// Late reports whether the permit has waited for its answer for longer than the
-// window's target allows, which means that work is queueing behind the bucket.
-func (p *Permit) Late() bool {
-	b := p.bucket
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return p.pending && b.window.late(time.Since(p.granted))
-}
-
 // Release returns the permit to its bucket. Further calls do nothing.
 func (p *Permit) Release() {
 	p.bucket.mu.Lock()

@@ -25,6 +25,7 @@ type window struct {
 	pressed    time.Time // when it last kept somebody waiting
 	quickest   time.Duration
 	quickestAt time.Time // zero until there is an answer
+	congested  bool      // the last answer was late
 }
 
 func (w *window) bound(s Settings) {
@@ -50,14 +51,15 @@ func (w *window) relax(now time.Time) {
 func (w *window) reset() {
 	w.size = w.floor
 	w.round++
-	w.quickestAt = time.Time{}
+	w.quickestAt, w.congested = time.Time{}, false
 }
 
 func (w *window) observe(s sample, now time.Time) {
+	latency := now.Sub(s.granted)
+	w.congested = w.late(latency)
 	if s.round != w.round {
 		return
 	}
-	latency := now.Sub(s.granted)
 	// Only work done at the floor may raise the baseline. Otherwise a standing
 	// queue would come to pass for the norm, and another be stacked on it.
 	outdated := float64(s.among) <= w.floor && now.Sub(w.quickestAt) > baselineTargets*w.target

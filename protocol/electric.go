@@ -10,8 +10,8 @@ import (
 
 // Electric returns the protocol of Electric's shape API.
 //
-// Every GET, HEAD and POST is gated whatever its path, but for "/" and
-// "/v1/health". A shape's key covers the path and every parameter that is not
+// Every GET, HEAD and POST is gated whatever its path, but for "/v1/health",
+// and "/" without an offset. A shape's key covers the path and every parameter that is not
 // known to be a cursor or a credential. A request with no table has yet to pass
 // whatever sets one, so its Authorization and Cookie join the key.
 func Electric() Protocol { return electric{} }
@@ -55,7 +55,8 @@ func (electric) Identify(r *http.Request) Request {
 		return Request{Kind: Pass}
 	}
 	path := r.URL.EscapedPath()
-	if path == "/" || path == electricHealthPath {
+	// With an offset, "/" may be a shape: the upstream's URL can end in /v1/shape.
+	if path == electricHealthPath || path == "/" && !strings.Contains(decode(r.URL.RawQuery), "offset") {
 		return Request{Kind: Pass}
 	}
 

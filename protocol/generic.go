@@ -19,7 +19,9 @@ type generic struct {
 }
 
 func (g generic) Identify(r *http.Request) Request {
-	req := Request{Name: r.URL.Path, Probe: r.Method != http.MethodPut && r.Method != http.MethodHead}
+	// A write is answered promptly, so it needs no probe. Nor would one be safe:
+	// behind a route for POST, it would run that route's handler.
+	req := Request{Name: r.URL.Path, Probe: r.Method == http.MethodGet}
 	switch r.Method {
 	case http.MethodOptions:
 		return Request{Kind: Pass}

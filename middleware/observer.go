@@ -1,0 +1,106 @@
+package middleware
+
+import (
+	"net/http"
+	"slices"
+	"time"
+)
+
+// An Observer is told what a gate does. Its methods run concurrently, on the
+// goroutines of requests, and must be quick. They may call the gate. They must
+// not keep r, whose URL and headers may hold credentials.
+type Observer interface {
+	// Admitted is called as a permit's work begins.
+	Admitted(r *http.Request, p Permit)
+	// Released is called exactly once for each call of Admitted.
+	Released(r *http.Request, p Release)
+	// Refused is called before a refusal is written.
+	Refused(r *http.Request, f Refusal)
+	// Changed is called after the gate's state has changed.
+	Changed(c Change)
+}
+
+// A Release describes a permit that comes back.
+type Release struct {
+	Permit
+	Held   time.Duration
+	Reason ReleaseReason
+	// Handle is the one that the answer named, if any.
+	Handle string
+	// Cut is set if the gate itself ended the exchange.
+	Cut CutCause
+}
+
+// A ReleaseReason says how the work under a permit ended.
+type ReleaseReason uint8
+
+const (
+	// Done says that the response was complete.
+	Done ReleaseReason = iota
+	// Canceled says that the client left, or that the gate took the permit back.
+	Canceled
+	// Failed says that the answer was a 5xx, was cut, stalled or never came.
+	Failed
+	// Panicked says that the handler panicked.
+	Panicked
+)
+
+// ReleaseReasons returns every release reason, in numeric order.
+func ReleaseReasons() []ReleaseReason { return []ReleaseReason{Done, Canceled, Failed, Panicked} }
+
+// String returns "done", "canceled", "error" or "panic".
+func (r ReleaseReason) String() string {
+	return [...]string{Done: "done", Canceled: "canceled", Failed: "error", Panicked: "panic"}[r]
+}
+
+// A CutCause says why the gate ended an exchange.
+type CutCause string
+
+const (
+	// CutStalled says that the client accepted nothing for StallTimeout.
+	CutStalled CutCause = "stalled"
+	// CutTimeout says that a creation had no headers after ResponseTimeout.
+	CutTimeout CutCause = "timeout"
+	// CutEvicted says that others needed an initial permit that had been held for
+	// ResponseTimeout.
+	CutEvicted CutCause = "evicted"
+	// CutOperator says that [Gate.End] was called.
+	CutOperator CutCause = "operator"
+	// CutDraining says that [Gate.Drain] was called.
+	CutDraining CutCause = "draining"
+)
+
+// A Change is a change of the gate's state.
+type Change struct {
+	Kind ChangeKind
+	// Status is the state after it.
+	Status Status
+}
+
+// A ChangeKind says what has changed.
+type ChangeKind string
+
+// The kinds of change.
+const (
+	EpochChanged    ChangeKind = "epoch"
+	UpstreamChanged ChangeKind = "upstream"
+	LimitsChanged   ChangeKind = "limits"
+	PauseChanged    ChangeKind = "pause"
+	DrainStarted    ChangeKind = "drain"
+)
+
+// Observe adds an observer. One that is added while permits are out is told of
+// their release too.
+func (g *Gate) Observe(o Observer) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	observers := append(slices.Clone(*g.observers.Load()), o)
+	g.observers.Store(&observers)
+}
+
+func (g *Gate) announce(kind ChangeKind) {
+	c := Change{Kind: kind, Status: g.Status()}
+	for _, o := range *g.observers.Load() {
+		o.Changed(c)
+	}
+}
