@@ -1,0 +1,114 @@
+package proxy
+
+import (
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/propagation"
+	"golang.org/x/net/http/httpguts"
+)
+
+// upstreamHeaders calls add for each header field of the upstream's request, but
+// for those that frame it.
+func (p *Proxy) upstreamHeaders(r *http.Request, add func(name, value string)) {
+	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+	trusted, connection := p.trusts(peer), r.Header["Connection"]
+	trace := p.traceHeaders(r)
+
+	var forwardedFor []string
+	host, proto := r.Host, "http"
+	if r.TLS != nil {
+		proto = "https"
+	}
+	for name, values := range r.Header {
+		switch {
+		case len(values) == 0, name == "Host", name == "Content-Length", hopByHop(name, connection):
+		case forwarding(name) && !trusted:
+		case name == "X-Forwarded-For":
+			forwardedFor = values[:len(values):len(values)]
+		case name == "X-Forwarded-Host":
+			host = values[0]
+		case name == "X-Forwarded-Proto":
+			proto = values[0]
+		case trace[name] == nil:
+			addValid(add, name, values...)
+		}
+	}
+
+	for name, values := range trace {
+		addValid(add, name, values...)
+	}
+	if len(forwardedFor) > 0 {
+		peer = strings.Join(append(forwardedFor, peer), ", ")
+	}
+	if peer != "" {
+		addValid(add, "X-Forwarded-For", peer)
+	}
+	addValid(add, "X-Forwarded-Host", host)
+	addValid(add, "X-Forwarded-Proto", proto)
+	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
+		add("Te", "trailers")
+	}
+}
+
+// addValid leaves out what would break the request apart. The server has checked
+// the client's headers, but not those that a handler has set since.
+func addValid(add func(name, value string), name string, values ...string) {
+	for _, value := range values {
+		if httpguts.ValidHeaderFieldName(name) && httpguts.ValidHeaderFieldValue(value) {
+			add(name, value)
+		}
+	}
+}
+
+func (p *Proxy) traceHeaders(r *http.Request) http.Header {
+	if p.opts.Propagator == nil {
+		return nil
+	}
+	h := make(http.Header)
+	p.opts.Propagator.Inject(r.Context(), propagation.HeaderCarrier(h))
+	return h
+}
+
+func (p *Proxy) trusts(peer string) bool {
+	if len(p.opts.TrustedProxies) == 0 {
+		return false
+	}
+	addr, _ := netip.ParseAddr(peer) // no prefix contains the zero address
+	addr = addr.Unmap().WithZone("")
+	return slices.ContainsFunc(p.opts.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// forwarding reports whether a header is a proxy's word on who the client is.
+func forwarding(name string) bool {
+	return strings.HasPrefix(name, "X-Forwarded-") || name == "Forwarded" || name == "X-Real-Ip"
+}
+
+// hopByHop reports whether a header is meant for one connection only.
+func hopByHop(name string, connection []string) bool {
+	switch name {
+	case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
+		"Te", "Trailer", "Transfer-Encoding", "Upgrade":
+		return true
+	}
+	return len(connection) > 0 && httpguts.HeaderValuesContainsToken(connection, name)
+}
+
+// wantsWebSocket reports whether r asks for the one upgrade that is passed on. Any
+// other, such as h2c, would carry requests past the gate.
+func wantsWebSocket(r *http.Request) bool {
+	upgrade := r.Header["Upgrade"]
+	return len(upgrade) == 1 && strings.EqualFold(upgrade[0], "websocket") &&
+		httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade")
+}
+
+// noSniff keeps the server from inventing a Content-Type that the upstream did
+// not send.
+func noSniff(h http.Header) {
+	if _, ok := h["Content-Type"]; !ok {
+		h["Content-Type"] = nil
+	}
+}

@@ -1,0 +1,92 @@
+package proxy
+
+import (
+	"io"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// maxIdle bounds each pool. It is above the default limit on polls, which
+	// come back all at once after a change, and are sent again right away.
+	maxIdle = 16_384
+	// maxAge retires a connection, so that traffic follows a change in DNS.
+	maxAge = time.Minute
+)
+
+// A pool keeps idle connections, and hands out the one used last.
+type pool[C io.Closer] struct {
+	maxIdleTime time.Duration
+
+	mu     sync.Mutex
+	idle   []idler[C] // oldest first
+	reaper *time.Timer
+	closed bool
+}
+
+type idler[C io.Closer] struct {
+	conn  C
+	since time.Time
+}
+
+func (p *pool[C]) get() (c C, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := len(p.idle) - 1
+	if last < 0 {
+		return c, false
+	}
+	c, p.idle[last] = p.idle[last].conn, idler[C]{}
+	p.idle = p.idle[:last]
+	return c, true
+}
+
+// put keeps c, or closes it if it is too old or there is no room.
+func (p *pool[C]) put(c C, dialed time.Time) {
+	now := time.Now()
+	p.mu.Lock()
+	keep := !p.closed && len(p.idle) < maxIdle && now.Sub(dialed) < maxAge
+	if keep {
+		p.idle = append(p.idle, idler[C]{c, now})
+		p.scheduleLocked()
+	}
+	p.mu.Unlock()
+	if !keep {
+		_ = c.Close()
+	}
+}
+
+func (p *pool[C]) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.reap()
+}
+
+func (p *pool[C]) scheduleLocked() {
+	if p.reaper == nil && len(p.idle) > 0 {
+		p.reaper = time.AfterFunc(p.maxIdleTime/4, p.reap)
+	}
+}
+
+// reap closes the connections that would be idle for too long by its next run.
+func (p *pool[C]) reap() {
+	p.mu.Lock()
+	n := 0
+	for n < len(p.idle) && (p.closed || time.Since(p.idle[n].since) >= p.maxIdleTime*3/4) {
+		n++
+	}
+	expired := slices.Clone(p.idle[:n])
+	p.idle = slices.Delete(p.idle, 0, n)
+	if p.reaper != nil {
+		p.reaper.Stop()
+		p.reaper = nil
+	}
+	p.scheduleLocked()
+	p.mu.Unlock()
+
+	for _, e := range expired {
+		_ = e.conn.Close()
+	}
+}
