@@ -1,0 +1,63 @@
+package fleet
+
+import "sort"
+
+// divide splits all of total among replicas with the given demands.
+//
+// Permits are poured in like water, to one level for all, in three stages. The
+// first fills each replica up to its demand, or to a small share if it is idle.
+// The second leaves room for demand to double, and the last spreads what nobody
+// wants. Permits that do not divide evenly go to the earliest replicas.
+func divide(total int, demands []int) []int {
+	idle := idleShare(total, len(demands))
+	stages := []func(demand int) int{
+		func(demand int) int { return max(demand, idle) },
+		func(demand int) int { return max(2*demand, idle) },
+		func(int) int { return total },
+	}
+	shares, brims := make([]int, len(demands)), make([]int, len(demands))
+	for _, brim := range stages {
+		for i, demand := range demands {
+			brims[i] = brim(demand)
+		}
+		if pour(total, shares, brims) {
+			break
+		}
+	}
+	return shares
+}
+
+// pour raises the lowest shares first, none above its brim, and reports whether
+// that made them add up to total.
+func pour(total int, shares, brims []int) bool {
+	sumAt := func(level int) (sum int) {
+		for i := range shares {
+			sum += max(shares[i], min(level, brims[i]))
+		}
+		return sum
+	}
+	level := sort.Search(total, func(level int) bool { return sumAt(level+1) > total })
+	left := total - sumAt(level)
+	for i := range shares {
+		shares[i] = max(shares[i], min(level, brims[i]))
+		if left > 0 && shares[i] == level && level < brims[i] {
+			shares[i]++
+			left--
+		}
+	}
+	return left == 0
+}
+
+// idleShare is what each of n replicas keeps however busy the others are: a
+// tenth of an even split. It is rounded up to one permit, unless idle replicas
+// could then sit on more than half of them.
+func idleShare(total, n int) int {
+	if 2*n > total {
+		return 0
+	}
+	return max(1, total/(10*n))
+}
+
+// evenShare is what each of n replicas uses without the database. It is never
+// nothing, for such a replica cannot ask for more.
+func evenShare(total, n int) int { return max(1, total/n) }

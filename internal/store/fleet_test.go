@@ -1,0 +1,106 @@
+package store
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/fleet"
+	"github.com/gatekeeper/gatekeeper/internal/pgtest"
+)
+
+func mustFleet(t *testing.T, s *Store, name string) *Fleet {
+	t.Helper()
+	f, err := s.Fleet(name)
+	must(t, err)
+	return f
+}
+
+func mustRead(t *testing.T, f *Fleet) fleet.View {
+	t.Helper()
+	view, err := f.Read(t.Context())
+	must(t, err)
+	return view
+}
+
+func TestFleetNeedsPostgres(t *testing.T) {
+	if _, err := mustOpen(t, "sqlite:"+filepath.Join(t.TempDir(), "gate.db")).Fleet("eu"); err == nil {
+		t.Error("a fleet opened on SQLite")
+	}
+}
+
+func TestFleet(t *testing.T) {
+	t.Parallel()
+	s := mustOpen(t, pgtest.New(t).URL())
+	ctx := t.Context()
+	shares := fleet.Shares{Initial: fleet.Share{Held: 1, Demand: 2, Total: 3, Turn: 1 << 52}, Subset: fleet.Share{Held: 5}}
+	wantReplicas := func(t *testing.T, f *Fleet, want ...fleet.Replica) {
+		t.Helper()
+		if got := mustRead(t, f).Replicas; !slices.Equal(got, want) {
+			t.Errorf("replicas = %+v, want %+v", got, want)
+		}
+	}
+
+	t.Run("a late write does not undo a newer one", func(t *testing.T) {
+		f := mustFleet(t, s, "it's; late")
+		must(t, f.Renew(ctx, fleet.Lease{ID: "a", Sequence: 1, For: time.Hour}))
+		must(t, f.Renew(ctx, fleet.Lease{ID: "a", Sequence: 3, For: time.Hour, Shares: shares}))
+		must(t, f.Renew(ctx, fleet.Lease{ID: "a", Sequence: 2, For: time.Hour}))
+		wantReplicas(t, f, fleet.Replica{ID: "a", Shares: shares})
+		wantReplicas(t, mustFleet(t, s, "another"))
+		must(t, f.Leave(ctx, "a"))
+		wantReplicas(t, f)
+	})
+
+	t.Run("a replica is lost, then unlisted, then swept", func(t *testing.T) {
+		f := mustFleet(t, s, "lapsing")
+		must(t, f.Renew(ctx, fleet.Lease{ID: "a", Sequence: 1, For: -time.Second}))
+		must(t, f.Renew(ctx, fleet.Lease{ID: "b", Sequence: 1, For: -fleet.LostFor}))
+		wantReplicas(t, f, fleet.Replica{ID: "a", Lost: true})
+		must(t, mustFleet(t, s, "lapsing").Renew(ctx, fleet.Lease{ID: "c", Sequence: 1, For: time.Hour}))
+		var rows int
+		must(t, s.reserved.QueryRowContext(ctx, `SELECT count(*) FROM gatekeeper.fleet_replicas WHERE fleet = 'lapsing'`).Scan(&rows))
+		if rows != 2 {
+			t.Errorf("%d rows are left, want 2", rows)
+		}
+	})
+
+	t.Run("the epoch only moves forward", func(t *testing.T) {
+		f := mustFleet(t, s, "epochs")
+		view := mustRead(t, f)
+		if !view.Epoch.IsZero() {
+			t.Errorf("a new fleet has an epoch at %v", view.Epoch)
+		}
+		must(t, f.AnnounceEpoch(ctx, view.Now))
+		must(t, f.AnnounceEpoch(ctx, view.Now.Add(-time.Second)))
+		if got := mustRead(t, f).Epoch; !got.Equal(view.Now) {
+			t.Errorf("epoch = %v, want %v", got, view.Now)
+		}
+	})
+
+	t.Run("limits change one by one", func(t *testing.T) {
+		f := mustFleet(t, s, "limits")
+		must(t, f.AnnounceLimits(ctx, map[string]*fleet.Override{"initial": {Value: 1}, "subset": {Value: 2, Setting: 3}, "existing": nil}))
+		must(t, f.AnnounceLimits(ctx, map[string]*fleet.Override{"initial": nil, "max_wait": {Setting: 4}}))
+		want := map[string]fleet.Override{"subset": {Value: 2, Setting: 3}, "max_wait": {Setting: 4}}
+		if got := mustRead(t, f).Limits; !maps.Equal(got, want) {
+			t.Errorf("limits = %v, want %v", got, want)
+		}
+	})
+
+	// Rows outlive a release, and a rolling upgrade has two versions share them.
+	t.Run("the stored format is read", func(t *testing.T) {
+		_, err := s.reserved.ExecContext(ctx, `
+			INSERT INTO gatekeeper.fleets VALUES ('stored', NULL, '{"initial": {"value": 50, "setting": 300}}');
+			INSERT INTO gatekeeper.fleet_replicas VALUES ('stored', 'a', 1, 'infinity',
+				'{"initial": {"held": 1, "demand": 2, "total": 3, "turn": 4503599627370496}, "subset": {"held": 5}}')`)
+		must(t, err)
+		f := mustFleet(t, s, "stored")
+		wantReplicas(t, f, fleet.Replica{ID: "a", Shares: shares})
+		if got, want := mustRead(t, f).Limits["initial"], (fleet.Override{Value: 50, Setting: 300}); got != want {
+			t.Errorf("override = %v, want %v", got, want)
+		}
+	})
+}
