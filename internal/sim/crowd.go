@@ -18,6 +18,7 @@ type Client struct {
 	Shape
 	Handle, Offset string
 	Header         http.Header // sent with every request
+	Once           bool        // leaves as soon as it is up to date
 }
 
 // Subscribers returns a client with no data for each table.
@@ -97,7 +98,7 @@ func (c *Crowd) Add(clients ...Client) {
 		c.stats.Clients++
 		s := &subscriber{Client: client, crowd: c, rand: rand.New(rand.NewPCG(c.opts.Seed, uint64(c.stats.Clients)))}
 		c.running.Go(func() {
-			if err := s.follow(c.ctx); c.ctx.Err() == nil {
+			if err := s.follow(c.ctx); err != nil && c.ctx.Err() == nil {
 				c.record(func(stats *CrowdStats) { stats.Fatal, stats.LastFatal = stats.Fatal+1, err })
 			}
 		})
@@ -134,6 +135,13 @@ func (c *Crowd) Recoveries() []time.Duration {
 // quotes the last ones seen.
 func (c *Crowd) Await(ctx context.Context, done func(CrowdStats) bool) error {
 	return await(ctx, c.Stats, done)
+}
+
+// Wait returns once every client has left or given up. If ctx ends first, it
+// hangs them up.
+func (c *Crowd) Wait(ctx context.Context) {
+	defer context.AfterFunc(ctx, c.stop)()
+	c.running.Wait()
 }
 
 // Close hangs up every client and waits for it.

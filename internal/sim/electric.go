@@ -92,7 +92,7 @@ type Electric struct {
 	health   Health
 	healthy  chan struct{} // closed while health is Active
 	pool     pool
-	tables   map[string]map[string]*shape // by table, then by definition
+	tables   map[string]map[definition]*shape
 	handles  map[string]*shape
 	cuts     map[string]bool // tables whose next answer is cut
 	lastTick int64           // of the newest handle
@@ -112,7 +112,7 @@ func New(opts Options) *Electric {
 		opts:    opts,
 		health:  Active,
 		healthy: make(chan struct{}),
-		tables:  make(map[string]map[string]*shape),
+		tables:  make(map[string]map[definition]*shape),
 		handles: make(map[string]*shape),
 		cuts:    make(map[string]bool),
 	}
@@ -140,7 +140,7 @@ func (e *Electric) Seed(tables ...string) []Client {
 		cost := e.opts.SnapshotOf(def.Shape)
 
 		e.mu.Lock()
-		s := e.tables[table][def.key()]
+		s := e.findLocked(def)
 		if s == nil {
 			s = e.registerLocked(def, cost)
 			close(s.started)
@@ -150,6 +150,31 @@ func (e *Electric) Seed(tables ...string) []Client {
 		e.mu.Unlock()
 	}
 	return clients
+}
+
+// Replica returns a second instance that starts from a copy of e's storage.
+func (e *Electric) Replica() *Electric {
+	replica := New(e.opts)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	replica.lastTick = e.lastTick
+	for _, s := range e.handles {
+		if closed(s.written) {
+			replica.addLocked(&shape{
+				def: s.def, cost: s.cost, handle: s.handle, started: s.started, written: s.written,
+				changes: s.changes, used: s.used,
+			})
+		}
+	}
+	return replica
+}
+
+// Ready reports whether the table's unfiltered shape exists, snapshot and all.
+func (e *Electric) Ready(table string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s := e.findLocked(definition{Shape: Shape{Table: table}})
+	return s != nil && closed(s.written)
 }
 
 // Stats returns the counters as they are now.

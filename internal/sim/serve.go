@@ -168,7 +168,7 @@ func (x *exchange) load(p params) bool {
 	return true
 }
 
-func (e *Electric) findLocked(def definition) *shape { return e.tables[def.Table][def.key()] }
+func (e *Electric) findLocked(def definition) *shape { return e.tables[def.Table][def] }
 
 func (x *exchange) awaitSnapshot() bool {
 	initial := x.permit == &x.stats.Initial

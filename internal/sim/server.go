@@ -71,12 +71,18 @@ func (s *Server) Restart(outage time.Duration, storage Storage) error {
 
 // CloseConnections drops every connection, and leaves the port open and the
 // service as it is.
-func (s *Server) CloseConnections() {
+func (s *Server) CloseConnections() { s.Bounce() }
+
+// Bounce is a restart behind something that keeps the port open: every
+// connection drops, and new ones find the given tables' shapes gone.
+func (s *Server) Bounce(lost ...string) {
+	// A new connection is not served until track has had this lock.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for conn := range s.conns {
 		conn.Close()
 	}
+	s.electric.Drop(lost...)
 }
 
 // Connections returns how many are open, and how many were ever accepted.

@@ -17,8 +17,6 @@ type definition struct {
 	fullReplica, changesOnly bool
 }
 
-func (d definition) key() string { return fmt.Sprintf("%#v", d) }
-
 // A shape is a registered definition and its log.
 type shape struct {
 	def     definition
@@ -47,22 +45,25 @@ func offsetAfter(n int) string {
 }
 
 func (e *Electric) registerLocked(def definition, cost Snapshot) *shape {
-	key := def.key()
 	e.lastTick = max(e.lastTick+1, time.Now().UnixMicro())
 	s := &shape{
 		def:     def,
 		cost:    cost,
-		handle:  fmt.Sprintf("%d-%d", crc32.ChecksumIEEE([]byte(key)), e.lastTick),
+		handle:  fmt.Sprintf("%d-%d", crc32.ChecksumIEEE(fmt.Append(nil, def)), e.lastTick),
 		started: make(chan struct{}),
 		written: make(chan struct{}),
 		used:    time.Now(),
 	}
-	if e.tables[def.Table] == nil {
-		e.tables[def.Table] = make(map[string]*shape)
-	}
-	e.tables[def.Table][key] = s
-	e.handles[s.handle] = s
+	e.addLocked(s)
 	return s
+}
+
+func (e *Electric) addLocked(s *shape) {
+	if e.tables[s.def.Table] == nil {
+		e.tables[s.def.Table] = make(map[definition]*shape)
+	}
+	e.tables[s.def.Table][s.def] = s
+	e.handles[s.handle] = s
 }
 
 // createLocked registers a shape and queues its snapshot, which runs whether or
@@ -108,7 +109,7 @@ func (e *Electric) removeLocked(s *shape, status int) {
 	}
 	s.gone = status
 	delete(e.handles, s.handle)
-	delete(e.tables[s.def.Table], s.def.key())
+	delete(e.tables[s.def.Table], s.def)
 	if len(e.tables[s.def.Table]) == 0 {
 		delete(e.tables, s.def.Table)
 	}

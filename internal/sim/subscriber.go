@@ -100,6 +100,9 @@ func (s *subscriber) follow(ctx context.Context) error {
 			return err
 		}
 		s.cameUpToDate(res.Header)
+		if s.Once {
+			return nil
+		}
 	}
 }
 
