@@ -1,0 +1,50 @@
+package telemetry
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/felixge/httpsnoop"
+)
+
+// AccessLog returns a middleware that writes one record for each request, when
+// it ends. The record has the path, and never the query or a header.
+func AccessLog(l *slog.Logger) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			var (
+				response httpsnoop.Metrics
+				returned bool
+			)
+			defer func() {
+				l.LogAttrs(r.Context(), slog.LevelInfo, "request",
+					slog.String("method", r.Method),
+					slog.String("path", r.URL.EscapedPath()),
+					slog.Int("status", finalStatus(r, response, returned)),
+					slog.Int64("bytes", response.Written),
+					slog.Float64("duration_ms", response.Duration.Seconds()*1000),
+					slog.String("remote_addr", r.RemoteAddr),
+					slog.Bool("aborted", !returned),
+				)
+			}()
+			response.CaptureMetrics(w, func(w http.ResponseWriter) { next.ServeHTTP(w, r) })
+			returned = true
+		})
+	}
+}
+
+// finalStatus returns the status that the client got, or 0 if it got none.
+func finalStatus(r *http.Request, response httpsnoop.Metrics, returned bool) int {
+	switch {
+	case response.Code != 0:
+		return response.Code
+	case response.Written > 0:
+		return http.StatusOK
+	case returned && r.Header.Get("Upgrade") != "":
+		return http.StatusSwitchingProtocols // written to the hijacked connection
+	case !returned || r.Context().Err() != nil:
+		return 0
+	default:
+		return http.StatusOK
+	}
+}

@@ -1,0 +1,217 @@
+package telemetry
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/middleware"
+	"github.com/gatekeeper/gatekeeper/protocol"
+)
+
+const (
+	summaryInterval = 10 * time.Second
+
+	// maxLossRecords is how many lost responses get a record of their own in
+	// one interval. The rest are counted.
+	maxLossRecords = 5
+)
+
+// Log writes to l what an operator should know of g, until stop is called.
+// Stop writes the last summary.
+//
+// The level follows what was lost. Error: a client lost its response, even if
+// the process carried on. Warn: clients lose time, through a refusal, an outage
+// or a new epoch, or lost a response by their own or an operator's doing. Info:
+// nothing was lost.
+//
+// Each change of state is one record. Refusals are one summary in 10 seconds,
+// and so are lost responses after the first few, so an overload cannot flood
+// the log, and no request waits for it.
+func Log(g *middleware.Gate, l *slog.Logger) (stop func()) {
+	j := newJournal(l, g.Status().DryRun)
+	g.Observe(j)
+
+	var wg sync.WaitGroup
+	wg.Go(j.run)
+	return sync.OnceFunc(func() {
+		close(j.stopped)
+		wg.Wait()
+	})
+}
+
+// journal is the observer behind [Log].
+type journal struct {
+	logger  *slog.Logger
+	dryRun  bool
+	stopped chan struct{}
+	losses  chan loss
+
+	// Counts for this interval.
+	refusals [][]atomic.Int64 // by class, then reason
+	lost     atomic.Int64
+	unlogged [2]atomic.Int64 // losses with no record of their own: warnings, errors
+}
+
+type loss struct {
+	middleware.Release
+	level slog.Level
+	span  trace.SpanContext
+}
+
+func newJournal(l *slog.Logger, dryRun bool) *journal {
+	j := &journal{logger: l, dryRun: dryRun, stopped: make(chan struct{}), losses: make(chan loss, maxLossRecords)}
+	for range admission.Classes() {
+		j.refusals = append(j.refusals, make([]atomic.Int64, len(middleware.Reasons())))
+	}
+	return j
+}
+
+func (j *journal) Admitted(*http.Request, middleware.Permit) {}
+
+func (j *journal) Refused(_ *http.Request, f middleware.Refusal) {
+	j.refusals[f.Class][f.Reason].Add(1)
+}
+
+func (j *journal) Released(r *http.Request, p middleware.Release) {
+	level, lost := lossLevel(p)
+	if !lost {
+		return
+	}
+	if j.lost.Add(1) <= maxLossRecords {
+		select {
+		case j.losses <- loss{p, level, trace.SpanContextFromContext(r.Context())}:
+			return
+		default: // the log's reader is behind
+		}
+	}
+	j.unloggedAt(level).Add(1)
+}
+
+// lossLevel tells whether a release lost its client a response, and how grave
+// that is.
+func lossLevel(p middleware.Release) (level slog.Level, lost bool) {
+	switch {
+	case p.Reason == middleware.Panicked, p.Cut == middleware.CutTimeout:
+		return slog.LevelError, true
+	case p.Cut == middleware.CutDraining:
+		return 0, false // Drain's error tells of those that it had to cut
+	case p.Cut != "":
+		return slog.LevelWarn, true
+	default:
+		// A request that failed before its client had anything is sent again, or
+		// else refused and counted as such.
+		return slog.LevelError, p.Reason == middleware.Failed && p.Status != 0
+	}
+}
+
+func (j *journal) unloggedAt(level slog.Level) *atomic.Int64 {
+	if level == slog.LevelError {
+		return &j.unlogged[1]
+	}
+	return &j.unlogged[0]
+}
+
+func (j *journal) Changed(c middleware.Change) {
+	select {
+	case <-j.stopped:
+		return
+	default:
+	}
+	switch s := c.Status; c.Kind {
+	case middleware.EpochChanged:
+		j.logger.Warn("new epoch: shapes will be confirmed again", "epoch", s.Epoch, "cause", string(s.EpochCause))
+	case middleware.UpstreamChanged:
+		level := slog.LevelWarn
+		if s.Upstream == protocol.Up {
+			level = slog.LevelInfo
+		}
+		j.logger.Log(context.Background(), level, "upstream changed", "state", s.Upstream.String())
+	case middleware.LimitsChanged:
+		j.logger.Info("limits changed",
+			"initial", s.Limits.Initial, "initial_min", s.Limits.InitialMin, "initial_target", s.Limits.InitialTarget.String(),
+			"existing", s.Limits.Existing, "subset", s.Limits.Subset,
+			"max_wait", s.Limits.MaxWait.String(), "max_waiters", s.Limits.MaxWaiters)
+	case middleware.PauseChanged:
+		j.logger.Info("pause changed", "paused", s.Paused)
+	case middleware.DrainStarted:
+		j.logger.Info("drain started")
+	}
+}
+
+func (j *journal) run() {
+	ticker := time.NewTicker(summaryInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case l := <-j.losses:
+			j.logLoss(l)
+		case <-ticker.C:
+			j.summarize()
+		case <-j.stopped:
+			for len(j.losses) > 0 {
+				j.logLoss(<-j.losses)
+			}
+			j.summarize()
+			return
+		}
+	}
+}
+
+func (j *journal) logLoss(l loss) {
+	attrs := []slog.Attr{
+		slog.String("class", l.Class.String()),
+		slog.String("shape", l.Name),
+		slog.String("key", l.Key.String()),
+		slog.String("reason", l.Reason.String()),
+		slog.Int("status", l.Status),
+		slog.Int64("bytes_sent", l.Bytes),
+		slog.Int64("held_ms", l.Held.Milliseconds()),
+	}
+	if l.Cut != "" {
+		attrs = append(attrs, slog.String("cut", string(l.Cut)))
+	}
+	j.logger.LogAttrs(trace.ContextWithSpanContext(context.Background(), l.span), l.level, "response lost", attrs...)
+}
+
+// summarize logs the interval's counts, and starts the next.
+func (j *journal) summarize() {
+	j.summarizeRefusals()
+
+	j.lost.Store(0)
+	for _, level := range []slog.Level{slog.LevelWarn, slog.LevelError} {
+		if n := j.unloggedAt(level).Swap(0); n > 0 {
+			j.logger.Log(context.Background(), level, "more responses lost", "count", n)
+		}
+	}
+}
+
+func (j *journal) summarizeRefusals() {
+	var (
+		total  int64
+		counts []slog.Attr
+	)
+	for _, class := range admission.Classes() {
+		for _, reason := range middleware.Reasons() {
+			if n := j.refusals[class][reason].Swap(0); n > 0 {
+				total += n
+				counts = append(counts, slog.Int64(class.String()+"_"+reason.String(), n))
+			}
+		}
+	}
+	if total == 0 {
+		return
+	}
+	counts = append([]slog.Attr{slog.Int64("count", total)}, counts...)
+	if j.dryRun {
+		j.logger.LogAttrs(context.Background(), slog.LevelInfo, "requests would have been refused", counts...)
+		return
+	}
+	j.logger.LogAttrs(context.Background(), slog.LevelWarn, "requests refused", counts...)
+}
