@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/gatekeeper/gatekeeper/quarantine"
 )
 
 // electricPoll is how long Electric keeps a long poll silent.
@@ -64,6 +66,9 @@ func (c Config) checkClients(r *report) {
 		r.fail("CLIENT_HEADER", "must be left unset to tell clients by X-Forwarded-For; "+Prefix+"TRUSTED_PROXIES alone does that")
 	case c.TrustedProxies == nil && r.readable("TRUSTED_PROXIES"):
 		r.fail("CLIENT_HEADER", "needs "+Prefix+"TRUSTED_PROXIES, or any client could pose as any other")
+	}
+	if _, err := quarantine.New(quarantine.Options{Exempt: c.QuarantineExempt}); err != nil {
+		r.fail("QUARANTINE_EXEMPT", "must be addresses, networks such as 10.0.0.0/8 or client names, separated by commas")
 	}
 	if slices.ContainsFunc(c.TrustedProxies, func(p netip.Prefix) bool { return p.Bits() == 0 }) {
 		r.warn("TRUSTED_PROXIES", "trusts every address, so any client can pose as any other")
