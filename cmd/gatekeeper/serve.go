@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gatekeeper/gatekeeper/internal/admin"
+	"github.com/gatekeeper/gatekeeper/internal/config"
+	"github.com/gatekeeper/gatekeeper/internal/edge"
+)
+
+// lastWrites is how long answers that are already decided may take to leave,
+// once the grace is over.
+const lastWrites = time.Second
+
+func runServe(ctx context.Context, args []string) error {
+	if len(args) > 0 {
+		if !slices.Contains([]string{"--help", "-help", "-h"}, args[0]) {
+			return fmt.Errorf("serve takes no arguments\n%w", errNoFlags)
+		}
+		printHelp()
+		return nil
+	}
+	cfg, logger, err := loadConfig()
+	if err != nil {
+		return err
+	}
+	tuneMemory(logger)
+	s, err := newService(cfg, logger)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	return s.run(ctx)
+}
+
+// run listens and serves until ctx ends, then drains.
+func (s *service) run(ctx context.Context) error {
+	front, back, err := s.listen()
+	if err != nil {
+		return err
+	}
+	defer front.Close()
+	defer back.Close()
+
+	// Recording and leases must go on through the drain, so only stop ends them.
+	stop, err := s.startState(ctx)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	if s.cfg.AdminPprof {
+		s.admin.Profiler = profiler()
+	}
+	operator, err := admin.New(s.admin)
+	if err != nil {
+		return err
+	}
+	defer operator.Close()
+
+	servers, ctx := errgroup.WithContext(ctx) // a listener that fails starts the drain too
+	servers.Go(func() error { return front.Serve(s.handler) })
+	servers.Go(func() error { return back.Serve(operator) })
+	s.logStart(ctx, front, back)
+	if s.started != nil {
+		s.started(front.URL(), back.URL())
+	}
+
+	<-ctx.Done()
+	operator.Unready()
+	if errors.Is(context.Cause(ctx), errTerminated) {
+		s.logger.Info("shutting down after a delay", "delay", s.cfg.ShutdownDelay.String())
+		time.Sleep(s.cfg.ShutdownDelay)
+	}
+	s.drain(front)
+	back.Close() // last, so that the drain can be watched
+	s.logger.Info("gatekeeper stopped")
+	return servers.Wait()
+}
+
+// drain keeps the port open while the gate empties: a latecomer is told when
+// to return, where a refused connection would bring it back at once.
+func (s *service) drain(front *edge.Server) {
+	grace, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownGrace)
+	defer cancel()
+	end, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownGrace+lastWrites)
+	defer cancel()
+
+	front.Shed()
+	if err := s.gate.Drain(grace); err != nil {
+		s.logger.Warn("requests outlasted the grace and were cut", "grace", s.cfg.ShutdownGrace.String())
+	}
+	front.Shutdown(end)
+}
+
+// logStart writes the one line that tells which settings are in force.
+func (s *service) logStart(ctx context.Context, front, back *edge.Server) {
+	bound := s.cfg
+	bound.ListenAddr, bound.AdminAddr = config.Address(front.Addr()), config.Address(back.Addr())
+	exporters := "off"
+	if s.tracing != nil {
+		exporters = s.tracing.Exporters
+	}
+	attrs := append([]slog.Attr{slog.String("version", version())}, bound.Attrs()...)
+	attrs = append(attrs, slog.String("tracing", exporters))
+	if limit := memoryLimit(); limit > 0 {
+		attrs = append(attrs, slog.String("memory_limit", config.Size(limit).String()))
+	}
+	s.logger.LogAttrs(ctx, slog.LevelInfo, "gatekeeper started", attrs...)
+}

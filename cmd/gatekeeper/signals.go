@@ -1,0 +1,32 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+// errTerminated is why the context ends on SIGTERM, which comes from a
+// supervisor whose load balancer needs time to notice. SIGINT comes from a
+// person, who wants no delay.
+var errTerminated = errors.New("terminated")
+
+// signalContext returns a context that ends on the first SIGINT or SIGTERM. The
+// second ends the process at once, with the status that a shell would report.
+func signalContext() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		var cause error
+		if <-signals == syscall.SIGTERM {
+			cause = errTerminated
+		}
+		cancel(cause)
+		// Not signal.Reset: as a container's first process we would then ignore it.
+		os.Exit(128 + int((<-signals).(syscall.Signal)))
+	}()
+	return ctx
+}
