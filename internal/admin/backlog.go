@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/middleware"
+	"github.com/gatekeeper/gatekeeper/protocol"
+)
+
+const (
+	// Clients come back in waves, so a backlog is over only after this long
+	// with no queue. One that was shorter than this is not worth an event.
+	settleTime = 2 * time.Second
+
+	// With no creation finished for this long, the measured rate means nothing.
+	stuckAfter = 15 * time.Second
+
+	// A backlog that begins within this long of an epoch is put down to it.
+	epochShadow = time.Minute
+)
+
+// Recovery is the progress through a backlog of creations.
+type Recovery struct {
+	Started    time.Time `json:"started"`
+	AfterEpoch bool      `json:"after_epoch"`
+	Creations  int       `json:"creations"` // finished since it started
+	Progress   float64   `json:"progress"`  // from 0 to 1
+
+	// SecondsLeft is absent while no creation finishes.
+	SecondsLeft float64 `json:"seconds_left,omitempty"`
+}
+
+// backlog follows one spell of queueing for initial permits.
+type backlog struct {
+	started   time.Time // zero between spells
+	emptied   time.Time // zero while there is a queue
+	lastMoved time.Time // when a creation was last seen to have finished
+	before    int       // creations that had finished when the spell began
+	creations int       // and since
+	peak      int       // the most that was ever left to do
+}
+
+// trackLocked brings the backlog up to date. It returns nil if there is none.
+func (m *monitor) trackLocked(s middleware.Status) *Recovery {
+	var (
+		b        = &m.backlog
+		now      = time.Now()
+		initial  = s.Classes[admission.Initial]
+		queued   = initial.Waiters + initial.Returning
+		finished = int(m.created.Load()) - initial.Pending
+	)
+	switch {
+	case queued > 0:
+		if b.started.IsZero() {
+			b.started = now
+		}
+		b.emptied = time.Time{}
+	case b.started.IsZero():
+		b.before = finished
+		return nil
+	case b.emptied.IsZero():
+		b.emptied = now
+	case now.Sub(b.emptied) >= settleTime:
+		if took := b.emptied.Sub(b.started); took >= settleTime {
+			m.recordLocked("cleared", fmt.Sprintf("Backlog cleared: %s in %s", count(finished-b.before, "creation"), Span(took)))
+		}
+		*b = backlog{before: finished}
+		return nil
+	}
+	if finished-b.before > b.creations {
+		b.creations, b.lastMoved = finished-b.before, now
+	}
+	left := queued + initial.Pending
+	b.peak = max(b.peak, left)
+
+	// Several clients may queue for one shape, and its creation serves them all.
+	// So the queue can shrink faster than creations finish, and is taken to go on
+	// in that proportion.
+	served := max(b.creations, b.peak-left)
+	r := &Recovery{
+		Started:    b.started,
+		AfterEpoch: s.Epoch > 0 && b.started.Sub(s.EpochStarted) < epochShadow,
+		Creations:  b.creations,
+		Progress:   float64(served) / float64(served+left),
+	}
+	if now.Sub(b.lastMoved) < stuckAfter && initial.Rate > 0 && !s.Paused && s.Upstream != protocol.Down {
+		r.SecondsLeft = float64(left) / (initial.Rate * float64(served) / float64(b.creations))
+	}
+	return r
+}

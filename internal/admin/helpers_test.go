@@ -1,0 +1,112 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/middleware"
+)
+
+func TestMain(m *testing.M) { gatetest.Main(m) }
+
+// A rig is an admin server over a real gate, whose handler takes as long as the
+// request's "takes" parameter says, or else until it is ended.
+type rig struct {
+	*Server
+	t       *testing.T
+	gate    *middleware.Gate
+	handler http.Handler
+	log     bytes.Buffer // written on the caller's goroutine
+	clients sync.WaitGroup
+}
+
+func newRig(t *testing.T, gateOpts middleware.Options, opts Options) *rig {
+	t.Helper()
+	gate, err := middleware.New(gateOpts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &rig{t: t, gate: gate}
+	r.handler = gate.Handler(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
+		takes, err := time.ParseDuration(req.URL.Query().Get("takes"))
+		if err != nil {
+			takes = time.Hour
+		}
+		select {
+		case <-time.After(takes):
+		case <-req.Context().Done():
+		}
+	}))
+	opts.Gate, opts.Gatherer, opts.Logger = gate, prometheus.NewRegistry(), slog.New(slog.NewTextHandler(&r.log, nil))
+	if r.Server, err = New(opts); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = gate.Drain(t.Context()) // which has ended, so the holders are cut
+		r.clients.Wait()
+		_ = gate.Drain(context.Background())
+		r.Close()
+	})
+	return r
+}
+
+// subscribe sends a first request for the shape that query defines.
+func (r *rig) subscribe(query string) { r.subscribeFrom("192.0.2.1", query) }
+
+func (r *rig) subscribeFrom(client, query string) {
+	req := httptest.NewRequestWithContext(r.t.Context(), http.MethodGet, "/v1/shape?offset=-1&"+query, nil)
+	req.RemoteAddr = client + ":1234"
+	r.clients.Go(func() { r.handler.ServeHTTP(httptest.NewRecorder(), req) })
+}
+
+// call sends a request such as "GET /api/status", with headers as "Name: value".
+func (r *rig) call(request, body string, headers ...string) *httptest.ResponseRecorder {
+	method, target, _ := strings.Cut(request, " ")
+	req := httptest.NewRequest(method, "http://127.0.0.1:8081"+target, strings.NewReader(body))
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ": ")
+		if name == "Host" {
+			req.Host = value
+		} else {
+			req.Header.Set(name, value)
+		}
+	}
+	w := httptest.NewRecorder()
+	r.ServeHTTP(w, req)
+	return w
+}
+
+// expect checks an answer's status, and that its body holds text.
+func (r *rig) expect(request, body string, status int, text string) {
+	r.t.Helper()
+	if w := r.call(request, body); w.Code != status || !strings.Contains(w.Body.String(), text) {
+		r.t.Errorf("%s %s: got %d %s, want %d with %q", request, body, w.Code, w.Body, status, text)
+	}
+}
+
+func (r *rig) expectLogged(text string) {
+	r.t.Helper()
+	if !strings.Contains(r.log.String(), text) {
+		r.t.Errorf("the log lacks %q:\n%s", text, &r.log)
+	}
+}
+
+func get[T any](r *rig, path string) (answer T) {
+	r.t.Helper()
+	w := r.call("GET "+path, "")
+	if err := json.Unmarshal(w.Body.Bytes(), &answer); err != nil || w.Code != http.StatusOK {
+		r.t.Fatalf("GET %s: %d %s: %v", path, w.Code, w.Body, err)
+	}
+	return answer
+}

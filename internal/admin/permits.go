@@ -1,0 +1,117 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/middleware"
+)
+
+const (
+	defaultListed = 100
+	maxListed     = 100_000
+	maxTables     = 10
+)
+
+// Permits is the answer to GET /api/permits.
+type Permits struct {
+	Total   int      `json:"total"`   // holders of the class asked for, listed or not
+	Permits []Permit `json:"permits"` // oldest first
+	Tables  []Table  `json:"tables"`  // busiest first
+}
+
+// Permit is one holder.
+type Permit struct {
+	ID            uint64  `json:"id"`
+	Class         string  `json:"class"`
+	Table         string  `json:"table"` // or the path; a client's text
+	Key           string  `json:"key"`
+	AgeSeconds    float64 `json:"age_seconds"`
+	WaitedSeconds float64 `json:"waited_seconds"`
+	Status        int     `json:"status"` // 0 until the upstream's headers
+	BytesSent     int64   `json:"bytes_sent"`
+	Background    bool    `json:"background"`
+}
+
+// Table counts the permits that one table's shapes hold.
+type Table struct {
+	Name    string         `json:"name"`
+	Permits int            `json:"permits"`
+	Classes map[string]int `json:"classes"`
+}
+
+func (s *Server) getPermits(w http.ResponseWriter, r *http.Request) {
+	limit, err := queryInt(r, "limit", defaultListed, maxListed)
+	if err != nil {
+		writeBadRequest(w, err)
+		return
+	}
+	holders, err := ofClass(s.opts.Gate.Permits(), r.URL.Query().Get("class"))
+	if err != nil {
+		writeBadRequest(w, err)
+		return
+	}
+
+	answer := Permits{Total: len(holders), Permits: []Permit{}, Tables: busiestTables(holders)}
+	for _, p := range holders[:min(len(holders), int(limit))] {
+		answer.Permits = append(answer.Permits, Permit{
+			ID: p.ID, Class: p.Class.String(), Table: p.Name, Key: p.Key.String(),
+			AgeSeconds: seconds(time.Since(p.Since)), WaitedSeconds: seconds(p.Waited),
+			Status: p.Status, BytesSent: p.Bytes, Background: p.Background,
+		})
+	}
+	writeJSON(w, http.StatusOK, answer)
+}
+
+func (s *Server) endPermit(w http.ResponseWriter, r *http.Request) {
+	id, err := strconv.ParseUint(chi.URLParam(r, "id"), 10, 64)
+	if err != nil {
+		writeBadRequest(w, errors.New("a permit's id is a whole number, as /api/permits lists it"))
+		return
+	}
+	if !s.opts.Gate.End(id) {
+		writeProblem(w, http.StatusNotFound, "not_found", "that permit is not held; it may have just been released")
+		return
+	}
+	s.logChange(r, "end_permit", slog.Uint64("permit", id))
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// ofClass keeps the holders of the named class, or all if name is empty.
+func ofClass(holders []middleware.Permit, name string) ([]middleware.Permit, error) {
+	if name == "" {
+		return holders, nil
+	}
+	for _, class := range admission.Classes() {
+		if strings.EqualFold(name, class.String()) {
+			return slices.DeleteFunc(holders, func(p middleware.Permit) bool { return p.Class != class }), nil
+		}
+	}
+	return nil, errors.New("class must be initial, existing or subset")
+}
+
+func busiestTables(holders []middleware.Permit) []Table {
+	byName := make(map[string]Table)
+	for _, p := range holders {
+		t, ok := byName[p.Name]
+		if !ok {
+			t = Table{Name: p.Name, Classes: make(map[string]int)}
+		}
+		t.Permits++
+		t.Classes[p.Class.String()]++
+		byName[p.Name] = t
+	}
+	tables := slices.AppendSeq([]Table{}, maps.Values(byName))
+	slices.SortFunc(tables, func(a, b Table) int { return cmp.Or(b.Permits-a.Permits, strings.Compare(a.Name, b.Name)) })
+	return tables[:min(len(tables), maxTables)]
+}

@@ -1,0 +1,117 @@
+package admin
+
+import (
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/quarantine"
+)
+
+// Quarantine is the answer to GET /api/quarantine.
+type Quarantine struct {
+	Limits  QuarantineLimits  `json:"limits"`
+	Rules   []QuarantineRule  `json:"rules"`
+	Total   int               `json:"total"`   // refused now, listed or not
+	Entries []QuarantineEntry `json:"entries"` // longest wait first
+}
+
+// QuarantineLimits is [quarantine.Limits] as the API reads and writes it.
+type QuarantineLimits struct {
+	Burst               int      `json:"burst"`
+	RefillEvery         Duration `json:"refill_every"`
+	NewShapeBurst       int      `json:"new_shape_burst"`
+	NewShapeRefillEvery Duration `json:"new_shape_refill_every"`
+}
+
+// QuarantineRule is [quarantine.Stats] as the API writes it.
+type QuarantineRule struct {
+	Rule      quarantine.Rule `json:"rule"`
+	Tracked   int             `json:"tracked"`
+	Capacity  int             `json:"capacity"`
+	Refused   uint64          `json:"refused"`
+	Untracked uint64          `json:"untracked"`
+}
+
+// QuarantineEntry is a budget that has no token now.
+type QuarantineEntry struct {
+	Rule   quarantine.Rule `json:"rule"`
+	Client string          `json:"client"`
+	Table  string          `json:"table,omitempty"`
+	Key    string          `json:"key,omitempty"`
+	Until  time.Time       `json:"until"`
+}
+
+var quarantineNames = strings.NewReplacer(
+	"NewShapeRefillEvery", "new_shape_refill_every", "NewShapeBurst", "new_shape_burst",
+	"RefillEvery", "refill_every", "Burst", "burst",
+)
+
+func (s *Server) getQuarantine(w http.ResponseWriter, r *http.Request) {
+	limit, err := queryInt(r, "limit", defaultListed, maxListed)
+	if err != nil {
+		writeBadRequest(w, err)
+		return
+	}
+	entries := s.opts.Quarantine.List()
+	answer := Quarantine{Limits: s.quarantineLimits(), Total: len(entries), Entries: []QuarantineEntry{}}
+	for _, stats := range s.opts.Quarantine.Stats() {
+		answer.Rules = append(answer.Rules, QuarantineRule(stats))
+	}
+	for _, e := range entries[:min(len(entries), int(limit))] {
+		answer.Entries = append(answer.Entries, entryOf(e))
+	}
+	writeJSON(w, http.StatusOK, answer)
+}
+
+func (s *Server) patchQuarantine(w http.ResponseWriter, r *http.Request) {
+	patch(s, w, r, "set_quarantine", s.quarantineLimits, s.setQuarantineLimits)
+}
+
+// liftQuarantine refills the budgets of a client, of a shape, or of the pair.
+// A misspelt parameter is an error, since ignoring it would lift more.
+func (s *Server) liftQuarantine(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	client, key := query.Get("client"), strings.ToLower(query.Get("key"))
+	all := strings.EqualFold(query.Get("all"), "true")
+	for _, known := range []string{"client", "key", "all"} {
+		query.Del(known)
+	}
+	if len(query) > 0 || client == "" && key == "" && !all {
+		writeBadRequest(w, errors.New("say what to lift: client, key or both, as they are listed, or all=true"))
+		return
+	}
+	lifted := s.opts.Quarantine.Lift(func(e quarantine.Entry) bool {
+		listed := entryOf(e)
+		return (client == "" || client == listed.Client) && (key == "" || key == listed.Key)
+	})
+	s.logChange(r, "lift_quarantine", slog.String("client", client), slog.String("key", key), slog.Int("lifted", lifted))
+	writeJSON(w, http.StatusOK, map[string]int{"lifted": lifted})
+}
+
+func (s *Server) quarantineLimits() QuarantineLimits {
+	l := s.opts.Quarantine.Limits()
+	return QuarantineLimits{l.Burst, Duration(l.RefillEvery), l.NewShapeBurst, Duration(l.NewShapeRefillEvery)}
+}
+
+func (s *Server) setQuarantineLimits(l QuarantineLimits) error {
+	// The library reads zero as its default, which is not what anyone means here.
+	if l.RefillEvery <= 0 || l.NewShapeRefillEvery <= 0 {
+		return errors.New("refill_every and new_shape_refill_every must be above 0; a burst of 0 turns a rule off")
+	}
+	return renameFields(quarantineNames, s.opts.Quarantine.SetLimits(quarantine.Limits{
+		Burst: l.Burst, RefillEvery: time.Duration(l.RefillEvery),
+		NewShapeBurst: l.NewShapeBurst, NewShapeRefillEvery: time.Duration(l.NewShapeRefillEvery),
+	}))
+}
+
+func entryOf(e quarantine.Entry) QuarantineEntry {
+	// JSON would mend bad UTF-8 anyway. Doing it here lets the listed name match.
+	listed := QuarantineEntry{Rule: e.Rule, Client: strings.ToValidUTF8(e.Client, "\uFFFD"), Table: e.Name, Until: e.Until}
+	if e.Rule == quarantine.Failures {
+		listed.Key = e.Key.String()
+	}
+	return listed
+}

@@ -1,0 +1,25 @@
+// The admin API. Paths are relative, so the page works under any prefix.
+
+const TIMEOUT_MS = 5000;
+
+let token = ""; // in memory only
+
+export function setToken(value) {
+  token = value.trim();
+}
+
+/** Resolves to the answer's JSON. A refusal rejects with its message and code. */
+export async function api(method, path, body) {
+  const headers = { "Content-Type": "application/json" };
+  if (token) headers.Authorization = `Bearer ${token}`;
+  const response = await fetch(`api/${path}`, {
+    method,
+    headers,
+    body: JSON.stringify(body),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  });
+  if (response.ok) return response.status === 204 ? null : response.json();
+
+  const problem = await response.json().catch(() => ({ message: `HTTP ${response.status}` }));
+  throw Object.assign(new Error(problem.message), { code: problem.code });
+}

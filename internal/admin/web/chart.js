@@ -1,0 +1,104 @@
+// A small time-series chart. All charts draw the same view: a window of
+// samples, the outages and epochs in it, and a cursor that they share.
+
+import { element, svg } from "./dom.js";
+import { number } from "./format.js";
+
+const WIDTH = 1000;
+const HEIGHT = 100;
+
+/** A bound stretches the scale only if it is within this factor of the data. */
+const BOUND_REACH = 3;
+
+export class Chart {
+  /**
+   * Each series has a label, a tone and a function from a sample to its value.
+   * A bound is a limit, drawn dashed. onCursor gets the pointer's place in the
+   * window, from 0 to 1, or null.
+   */
+  constructor(title, series, onCursor) {
+    this.series = series.map((s) => ({
+      ...s,
+      area: svg("path", { class: "area" }),
+      trace: svg("path", { class: "trace" }),
+      reading: element("b"),
+    }));
+    this.outage = svg("path", { class: "outage" });
+    this.epochs = svg("path", { class: "epochs" });
+    this.cursor = svg("path", { class: "cursor" });
+    this.scale = element("span", { class: "scale" });
+
+    const style = (s) => ({ "data-tone": s.tone, class: s.bound ? "bound" : "" });
+    const picture = svg("svg",
+      { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": title },
+      svg("path", { class: "rules", d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join("") }),
+      this.outage,
+      this.epochs,
+      ...this.series.map((s) => svg("g", style(s), s.area, s.trace)),
+      this.cursor);
+    const plot = element("div", {
+      class: "plot",
+      onpointermove(event) {
+        const box = plot.getBoundingClientRect();
+        onCursor((event.clientX - box.left) / box.width);
+      },
+      onpointerleave: () => onCursor(null),
+    }, picture, this.scale);
+    const legend = element("figcaption", { class: "legend" },
+      ...this.series.map((s) => element("span", style(s), s.label, s.reading)));
+    this.node = element("figure", { class: "chart" }, legend, plot);
+  }
+
+  draw({ samples, from, to, epochs, pointed }) {
+    const peaks = this.series.map((s) => Math.max(0, ...samples.map(s.value)));
+    const peak = Math.max(1, ...peaks.filter((_, i) => !this.series[i].bound));
+    const bounds = this.series.filter((s) => s.bound).flatMap((s) => samples.map(s.value));
+    const top = roundUp(Math.max(peak, ...bounds.filter((b) => b <= peak * BOUND_REACH)));
+    const x = (time) => (Math.max(0, (time - from) / (to - from)) * WIDTH).toFixed(1);
+    const y = (value) => (HEIGHT - (value / top) * HEIGHT).toFixed(1);
+    const upright = (time) => `M${x(time)} 0V${HEIGHT}`;
+
+    this.series.forEach((s, i) => {
+      const shown = peaks[i] > 0 ? runs(samples, (sample) => s.value(sample) <= top) : [];
+      const points = (run) => run.map((sample) => `${x(sample.time)} ${y(s.value(sample))}`).join("L");
+      setPath(s.trace, shown.map((run) => `M${points(run)}`));
+      setPath(s.area, shown.map((run) => `M${x(run[0].time)} ${HEIGHT}L${points(run)}V${HEIGHT}Z`));
+      s.reading.textContent = number(s.value(pointed ?? samples.at(-1)));
+    });
+    setPath(this.outage, runs(samples, (sample) => sample.upstream === "down")
+      .map((run) => `${upright(run[0].time - 1000)}H${x(run.at(-1).time)}V0Z`));
+    setPath(this.epochs, epochs.map(upright));
+    setPath(this.cursor, pointed ? [upright(pointed.time)] : []);
+    this.scale.textContent = number(top);
+  }
+}
+
+/** The labels under a chart. */
+export class Axis {
+  start = element("span");
+  node = element("div", { class: "axis" }, this.start, element("span", {}, "now"));
+
+  draw({ from, to }) {
+    this.start.textContent = `${number((to - from) / 60_000)} min ago`;
+  }
+}
+
+function setPath(path, parts) {
+  path.setAttribute("d", parts.join(""));
+}
+
+/** Splits samples into the unbroken runs that pass a test. */
+function runs(samples, test) {
+  const found = [[]];
+  for (const sample of samples) {
+    if (test(sample)) found.at(-1).push(sample);
+    else found.push([]);
+  }
+  return found.filter((run) => run.length > 0);
+}
+
+/** The next round number that leaves n some headroom. */
+function roundUp(n) {
+  const power = 10 ** Math.floor(Math.log10(n));
+  return [1, 1.5, 2, 3, 4, 6, 8, 10, 15].map((step) => step * power).find((top) => top >= n * 1.05 && Number.isInteger(top));
+}
