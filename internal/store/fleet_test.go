@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -101,6 +102,41 @@ func TestFleet(t *testing.T) {
 		wantReplicas(t, f, fleet.Replica{ID: "a", Shares: shares})
 		if got, want := mustRead(t, f).Limits["initial"], (fleet.Override{Value: 50, Setting: 300}); got != want {
 			t.Errorf("override = %v, want %v", got, want)
+		}
+	})
+}
+
+// BenchmarkFleet times the two statements of a round, in a fleet of 100.
+func BenchmarkFleet(b *testing.B) {
+	check := func(err error) {
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	s, err := Open(b.Context(), pgtest.New(b).URL())
+	check(err)
+	defer s.Close()
+	f, err := s.Fleet("large")
+	check(err)
+	share := fleet.Share{Held: 3, Demand: 100, Total: 300, Turn: time.Now().UnixMicro()}
+	lease := fleet.Lease{For: time.Hour, Shares: fleet.Shares{Initial: share, Subset: share}}
+	renew := func() {
+		lease.Sequence++
+		lease.ID = "gatekeeper-7d9f8b6c5-x2x4k-" + strconv.FormatInt(lease.Sequence%100, 10)
+		check(f.Renew(b.Context(), lease))
+	}
+	for range 100 {
+		renew()
+	}
+	b.Run("read", func(b *testing.B) {
+		for b.Loop() {
+			_, err := f.Read(b.Context())
+			check(err)
+		}
+	})
+	b.Run("renew", func(b *testing.B) {
+		for b.Loop() {
+			renew()
 		}
 	})
 }
