@@ -49,7 +49,6 @@ func (s *service) run(ctx context.Context) error {
 	defer front.Close()
 	defer back.Close()
 
-	// Recording and leases must go on through the drain, so only stop ends them.
 	stop, err := s.startState(ctx)
 	if err != nil {
 		return err

@@ -84,7 +84,7 @@ func (c *collector) span(t *testing.T, name string) *tracepb.Span {
 	return found[0]
 }
 
-func attribute(span *tracepb.Span, key string) *commonpb.AnyValue {
+func valueOf(span *tracepb.Span, key string) *commonpb.AnyValue {
 	for _, attr := range span.Attributes {
 		if attr.Key == key {
 			return attr.Value

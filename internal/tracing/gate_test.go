@@ -57,8 +57,8 @@ func TestPermitSpanLinksTheCallerToTheUpstream(t *testing.T) {
 	if got, want := <-parents, "00-"+callerTrace+"-"+hex.EncodeToString(permit.SpanId)+"-01"; got != want {
 		t.Errorf("the upstream got the parent %s, want %s", got, want)
 	}
-	if attribute(permit, "gatekeeper.class").GetStringValue() != "initial" || attribute(permit, "gatekeeper.wait_ms") == nil ||
-		attribute(permit, "gatekeeper.bytes_sent").GetIntValue() != 7 || attribute(permit, "gatekeeper.release_reason").GetStringValue() != "done" {
+	if valueOf(permit, "gatekeeper.class").GetStringValue() != "initial" || valueOf(permit, "gatekeeper.wait_ms") == nil ||
+		valueOf(permit, "gatekeeper.bytes_sent").GetIntValue() != 7 || valueOf(permit, "gatekeeper.release_reason").GetStringValue() != "done" {
 		t.Errorf("got %s, want an initial permit that is done after 7 bytes", permit)
 	}
 }
@@ -70,10 +70,10 @@ func TestCutBodyIsAnErrorOnBothSpans(t *testing.T) {
 		panic(http.ErrAbortHandler)
 	})
 	request, permit := c.span(t, serverSpan), c.span(t, "gatekeeper.permit")
-	if request.Status.Code != tracepb.Status_STATUS_CODE_ERROR || attribute(request, "http.response.status_code").GetIntValue() != 200 {
+	if request.Status.Code != tracepb.Status_STATUS_CODE_ERROR || valueOf(request, "http.response.status_code").GetIntValue() != 200 {
 		t.Errorf("got %s, want an error after a 200", request)
 	}
-	if attribute(permit, "gatekeeper.release_reason").GetStringValue() != "error" || attribute(permit, "gatekeeper.bytes_sent").GetIntValue() != 3 {
+	if valueOf(permit, "gatekeeper.release_reason").GetStringValue() != "error" || valueOf(permit, "gatekeeper.bytes_sent").GetIntValue() != 3 {
 		t.Errorf("got %s, want an error after 3 bytes", permit)
 	}
 }
@@ -82,10 +82,10 @@ func TestFailedProbeAndRefusalAreVisible(t *testing.T) {
 	c := throughTheBinary(t, "offset=0_0&handle=stale", func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusInternalServerError)
 	})
-	if got := attribute(c.span(t, "gatekeeper.probe"), "http.response.status_code").GetIntValue(); got != 500 {
+	if got := valueOf(c.span(t, "gatekeeper.probe"), "http.response.status_code").GetIntValue(); got != 500 {
 		t.Errorf("the probe has the status %d, want 500", got)
 	}
-	if got := attribute(c.span(t, serverSpan), "gatekeeper.refused").GetStringValue(); got != "upstream" {
+	if got := valueOf(c.span(t, serverSpan), "gatekeeper.refused").GetStringValue(); got != "upstream" {
 		t.Errorf("the request was refused for %q, want upstream", got)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/url"
 
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric/noop"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
@@ -25,7 +26,7 @@ func (t *Tracing) Middleware(client func(*http.Request) string) func(http.Handle
 			otelhttp.WithPropagators(t.Propagator),
 			otelhttp.WithMeterProvider(noop.NewMeterProvider()))
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			x := &exchange{ResponseWriter: w, target: r.URL, shown: url.URL{Path: r.URL.Path}}
+			x := &exchange{ResponseWriter: w, request: r, shown: url.URL{Path: r.URL.Path}}
 			r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 			r.URL = &x.shown
 			traced.ServeHTTP(x, r)
@@ -41,18 +42,14 @@ type inSpan struct {
 
 func (h inSpan) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := r.Context().Value(exchangeKey{}).(*exchange)
-	r.URL = x.target
+	r.URL = x.request.URL
 	span := trace.SpanFromContext(r.Context())
 	if r.Header["X-Forwarded-For"] != nil && span.IsRecording() {
 		span.SetAttributes(semconv.ClientAddress(h.client(r)))
 	}
 
 	returned := false
-	defer func() {
-		if !returned {
-			x.recordAbort(span)
-		}
-	}()
+	defer func() { x.record(span, returned) }()
 	h.next.ServeHTTP(w, r)
 	returned = true
 }
@@ -63,14 +60,15 @@ type exchangeKey struct{}
 // status, which otelhttp keeps to itself.
 type exchange struct {
 	http.ResponseWriter
-	target *url.URL // as the client sent it
-	shown  url.URL  // as otelhttp sees it
-	status int
+	request *http.Request // as the client sent it
+	shown   url.URL       // its URL as otelhttp sees it
+	status  int
+	unheard bool // the client had left when the status was set
 }
 
 func (x *exchange) WriteHeader(status int) {
 	if x.status < http.StatusOK {
-		x.status = status
+		x.status, x.unheard = status, x.request.Context().Err() != nil
 	}
 	x.ResponseWriter.WriteHeader(status)
 }
@@ -85,10 +83,18 @@ func (x *exchange) Write(p []byte) (int, error) {
 // Unwrap lets http.ResponseController reach the connection.
 func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
 
-func (x *exchange) recordAbort(span trace.Span) {
-	span.SetStatus(codes.Error, "response aborted")
-	span.SetAttributes(semconv.ErrorTypeKey.String("aborted"))
-	if x.status >= http.StatusOK {
+// record adds what otelhttp misses or gets wrong. Clients leave polls and
+// streams all day, and that is no error of the server's.
+func (x *exchange) record(span trace.Span, returned bool) {
+	if !returned && x.status >= http.StatusOK {
 		span.SetAttributes(semconv.HTTPResponseStatusCode(x.status))
+	}
+	switch {
+	case x.unheard, !returned && x.request.Context().Err() != nil:
+		span.SetAttributes(attribute.Bool("gatekeeper.client_left", true))
+		span.SetStatus(codes.Ok, "") // the one status that otelhttp cannot turn into an error
+	case !returned:
+		span.SetAttributes(semconv.ErrorTypeKey.String("aborted"))
+		span.SetStatus(codes.Error, "response aborted")
 	}
 }

@@ -1,6 +1,7 @@
 package tracing
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -35,14 +36,14 @@ func TestQueryReachesTheHandlerAndNoSpan(t *testing.T) {
 	if strings.Contains(c.text(), "hunter2") {
 		t.Errorf("a secret is in %s", c.text())
 	}
-	if got := attribute(c.span(t, "GET"), "client.address").GetStringValue(); got != "203.0.113.7" {
+	if got := valueOf(c.span(t, "GET"), "client.address").GetStringValue(); got != "203.0.113.7" {
 		t.Errorf("got the client %q, want the one that the gate believes", got)
 	}
 }
 
 func TestOddPathIsExportedWithinBounds(t *testing.T) {
 	c := export(t, callersRequest("/%ff%00"+strings.Repeat("x", 50000)), http.NotFound)
-	if got := attribute(c.span(t, "GET"), "url.path").GetStringValue(); got == "" || len(got) > maxValueLength {
+	if got := valueOf(c.span(t, "GET"), "url.path").GetStringValue(); got == "" || len(got) > maxValueLength {
 		t.Errorf("got a path of %d bytes, want 1 to %d", len(got), maxValueLength)
 	}
 }
@@ -65,7 +66,7 @@ func TestPanicMarksTheSpanAndTravelsOn(t *testing.T) {
 				}
 				flush(t, tracing)
 				span := received.span(t, "GET")
-				status := attribute(span, "http.response.status_code").GetIntValue()
+				status := valueOf(span, "http.response.status_code").GetIntValue()
 				if span.Status.Code != tracepb.Status_STATUS_CODE_ERROR || status != c.status || strings.Contains(received.text(), "hunter2") {
 					t.Errorf("got %s, want an error with status %d and without the panic's value", span, c.status)
 				}
@@ -75,6 +76,17 @@ func TestPanicMarksTheSpanAndTravelsOn(t *testing.T) {
 				panic("hunter2")
 			})).ServeHTTP(httptest.NewRecorder(), callersRequest("/"))
 		})
+	}
+}
+
+func TestClientThatLeavesIsNoError(t *testing.T) {
+	ctx, leave := context.WithCancel(t.Context())
+	c := export(t, callersRequest("/").WithContext(ctx), func(w http.ResponseWriter, _ *http.Request) {
+		leave()
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	if span := c.span(t, "GET"); span.Status.Code == tracepb.Status_STATUS_CODE_ERROR || !valueOf(span, "gatekeeper.client_left").GetBoolValue() {
+		t.Errorf("got %s, want no error and a client that left", span)
 	}
 }
 

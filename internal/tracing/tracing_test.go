@@ -128,7 +128,7 @@ func TestSpansReachTheCollectorInTheCallersTrace(t *testing.T) {
 			if trace, parent := hex.EncodeToString(span.TraceId), hex.EncodeToString(span.ParentSpanId); trace != callerTrace || parent != callerSpan {
 				t.Errorf("got trace %s and parent %s, want the caller's", trace, parent)
 			}
-			if got := attribute(span, "http.response.status_code").GetIntValue(); got != 404 {
+			if got := valueOf(span, "http.response.status_code").GetIntValue(); got != 404 {
 				t.Errorf("got status %d, want 404", got)
 			}
 			if !strings.Contains(c.text(), `"gatekeeper"`) || !strings.Contains(c.text(), "v1.2.3") {
