@@ -76,7 +76,7 @@ func TestBadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		"mysql://u:hunter2@127.0.0.1/db":   "want sqlite:FILE or postgres://",
 		"sqlite:":                          "want sqlite:FILE",
 		"sqlite::memory:":                  "want sqlite:FILE",
-		"sqlite:" + dir:                    "is a directory",
+		"sqlite:" + dir:                    "not a regular file",
 		"sqlite:" + dir + "/missing/state": "no such file",
 		"sqlite:" + text:                   "not a database",
 		"postgres://u:hunter2/@127.0.0.1":  "percent-encoded",

@@ -43,7 +43,7 @@ func openPostgres(rawURL string) (*Store, error) {
 	return &Store{db: db, reserved: reserved, dialect: dialect{
 		river:     riverdatabasesql.New(db),
 		schema:    schema,
-		rewrite:   strings.NewReplacer("{now}", "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"),
+		rewrite:   strings.NewReplacer("{now}", "(extract(epoch FROM clock_timestamp()) * 1000)::bigint", "{each}", "json_array_elements"),
 		lock:      postgresLock,
 		transient: postgresTransient,
 	}}, nil

@@ -28,14 +28,16 @@ CREATE TABLE gatekeeper.runs (
 	owner        text,
 	heartbeat_at bigint NOT NULL,
 	started_at   bigint NOT NULL,
-	ended_at     bigint
+	ended_at     bigint,
+	warmed       bigint NOT NULL,  -- these two are counted when it ends
+	failed       bigint NOT NULL
 );
 CREATE UNIQUE INDEX one_open_run ON gatekeeper.runs (target) WHERE ended_at IS NULL;
 
 -- One row, of what outlives the runs.
 CREATE TABLE gatekeeper.totals (
 	last_run    bigint NOT NULL,
-	warmed      bigint NOT NULL, -- by runs that have ended
+	warmed      bigint NOT NULL, -- by runs that have been deleted
 	failed      bigint NOT NULL,
 	finished_at bigint
 );

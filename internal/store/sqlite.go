@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"modernc.org/sqlite"
@@ -21,7 +20,7 @@ const sqliteOptions = "_txlock=immediate&_pragma=busy_timeout(20000)&_pragma=jou
 	"&_pragma=synchronous(NORMAL)&_pragma=journal_size_limit(16777216)"
 
 // openSQLite opens the file named by what follows "sqlite:" in a URL.
-func openSQLite(name string) (*Store, error) {
+func openSQLite(name string, create bool) (*Store, error) {
 	name = strings.TrimPrefix(name, "//")
 	if name == "" || name == ":memory:" || strings.Contains(name, "?") {
 		return nil, errors.New("want sqlite:FILE, the path of a file with no options")
@@ -30,7 +29,7 @@ func openSQLite(name string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := makePrivate(path); err != nil {
+	if err := makePrivate(path, create); err != nil {
 		return nil, err
 	}
 	dsn := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: sqliteOptions}
@@ -41,29 +40,29 @@ func openSQLite(name string) (*Store, error) {
 	db.SetMaxOpenConns(1)
 	return &Store{db: db, dialect: dialect{
 		river:     riversqlite.New(db),
-		rewrite:   strings.NewReplacer(schema+".", "", "{now}", "CAST(unixepoch('subsec') * 1000 AS integer)"),
+		rewrite:   strings.NewReplacer(schema+".", "", "{now}", "CAST(unixepoch('subsec') * 1000 AS integer)", "{each}", "json_each"),
 		transient: sqliteTransient,
 	}}, nil
 }
 
 // makePrivate creates the file, or closes an existing one to other users: a
 // where clause may be personal. SQLite gives its logs the file's mode.
-func makePrivate(path string) error {
-	// An existing file is not opened, because closing a descriptor would drop
-	// every lock that this process holds on it.
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		return f.Close()
-	}
-	if !errors.Is(err, os.ErrExist) {
-		return err
+func makePrivate(path string, create bool) error {
+	if create {
+		// An existing file is not opened, because closing a descriptor would drop
+		// every lock that this process holds on it.
+		f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
+		if err == nil {
+			return f.Close()
+		}
+		if !errors.Is(err, os.ErrExist) {
+			return err
+		}
 	}
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
 		return err
-	case info.IsDir():
-		return &os.PathError{Op: "open", Path: path, Err: syscall.EISDIR}
 	case !info.Mode().IsRegular():
 		return &os.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
 	case info.Mode().Perm() != 0o600:

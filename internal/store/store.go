@@ -2,8 +2,9 @@
 // shapes in use, the runs that warm them, and a fleet's leases.
 //
 // One set of statements serves both databases. They name their tables in the
-// schema "gatekeeper" and the database's clock as {now}; a dialect rewrites
-// both. The warm tables hold times as Unix milliseconds.
+// schema "gatekeeper", the database's clock as {now}, and the function that
+// makes rows of a JSON array as {each}; a dialect rewrites these.
+// The warm tables hold times as Unix milliseconds.
 package store
 
 import (
@@ -54,7 +55,13 @@ type dialect struct {
 // postgres://…. A database that is merely unreachable is no error: it is
 // migrated at its first use. A bad URL, a refused login and a store from a
 // newer version are errors. No error quotes a password.
-func Open(ctx context.Context, url string) (*Store, error) {
+func Open(ctx context.Context, url string) (*Store, error) { return open(ctx, url, true) }
+
+// OpenExisting is Open, but a SQLite file that is missing is an error. To a
+// reader, a mistyped path would otherwise look like a store with nothing in it.
+func OpenExisting(ctx context.Context, url string) (*Store, error) { return open(ctx, url, false) }
+
+func open(ctx context.Context, url string, create bool) (*Store, error) {
 	var (
 		s   *Store
 		err error
@@ -62,7 +69,7 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(url), ":")
 	switch strings.ToLower(scheme) {
 	case "sqlite":
-		s, err = openSQLite(rest)
+		s, err = openSQLite(rest, create)
 	case "postgres", "postgresql":
 		s, err = openPostgres("postgres:" + rest)
 	default:

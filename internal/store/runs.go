@@ -1,0 +1,158 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strconv"
+	"time"
+)
+
+// keptRuns is how many runs are kept however recently they ended. It bounds
+// the jobs that an upstream in a crash loop can leave behind.
+const keptRuns = 8
+
+// A RunID names one attempt to warm every shape on one target. A target has at
+// most one run that is open, which means not ended.
+type RunID int64
+
+// Queue returns the name of the River queue that holds the run's jobs.
+func (id RunID) Queue() string { return "warm_" + strconv.FormatInt(int64(id), 10) }
+
+// OpenRun returns the target's open run, or 0.
+func (s *Store) OpenRun(ctx context.Context, target string) (id RunID, err error) {
+	err = s.read(ctx, func(q session) error {
+		id, err = q.openRun(target)
+		return err
+	})
+	return id, err
+}
+
+// Begin returns the target's open run, which it begins if there is none.
+func (s *Store) Begin(ctx context.Context, target string) (id RunID, err error) {
+	err = s.write(ctx, func(q session) error {
+		if id, err = q.openRun(target); id != 0 || err != nil {
+			return err
+		}
+		id, err = q.begin(target)
+		return err
+	})
+	return id, err
+}
+
+// BeginIfUnknown begins a run if there are shapes, and the target has neither a
+// witness that it holds them nor an open run.
+func (s *Store) BeginIfUnknown(ctx context.Context, target string) (begun bool, err error) {
+	err = s.write(ctx, func(q session) error {
+		err := q.row(`
+			SELECT EXISTS (SELECT 1 FROM gatekeeper.shapes)
+				AND NOT EXISTS (SELECT 1 FROM gatekeeper.witnesses WHERE target = $1)
+				AND NOT EXISTS (SELECT 1 FROM gatekeeper.runs WHERE target = $1 AND ended_at IS NULL)`, target).Scan(&begun)
+		if begun {
+			_, err = q.begin(target)
+		}
+		return err
+	})
+	return begun && err == nil, err
+}
+
+// Restart begins a run in place of any that is open for the target.
+func (s *Store) Restart(ctx context.Context, target string) error {
+	return s.write(ctx, func(q session) error { return q.restart(target) })
+}
+
+// PruneRuns deletes, with their jobs, the runs that nobody has worked on within
+// retention, and those that have ended and are not among the newest.
+func (s *Store) PruneRuns(ctx context.Context, retention time.Duration) error {
+	var old []RunID
+	err := s.write(ctx, func(q session) (err error) {
+		old, err = collect(q, func(id *RunID) []any { return []any{id} }, `
+			SELECT id FROM gatekeeper.runs, gatekeeper.totals
+			WHERE ended_at < {now} - $1 OR heartbeat_at < {now} - $2 OR ended_at IS NOT NULL AND id <= last_run - $3`,
+			retention.Milliseconds(), max(retention, LeaseTime).Milliseconds(), keptRuns)
+		for _, id := range old {
+			err = errors.Join(err, q.end(id))
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, id := range old {
+		if err := s.deleteRun(ctx, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) deleteRun(ctx context.Context, id RunID) error {
+	err := s.deleteInBatches(ctx, `
+		DELETE FROM gatekeeper.river_job WHERE id IN (
+			SELECT id FROM gatekeeper.river_job WHERE `+inQueue+` LIMIT $2)`, id.Queue())
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, func(q session) error {
+		err := q.exec(`
+			UPDATE gatekeeper.totals AS total SET warmed = total.warmed + run.warmed, failed = total.failed + run.failed
+			FROM gatekeeper.runs AS run WHERE run.id = $1`, id)
+		if err != nil {
+			return err
+		}
+		return q.exec(`DELETE FROM gatekeeper.runs WHERE id = $1`, id)
+	})
+}
+
+func (q session) openRun(target string) (id RunID, err error) {
+	err = q.row(`SELECT id FROM gatekeeper.runs WHERE target = $1 AND ended_at IS NULL`, target).Scan(&id)
+	if errors.Is(err, sql.ErrNoRows) {
+		return 0, nil
+	}
+	return id, err
+}
+
+// begin also dismisses the target's witnesses. The run finds new ones.
+func (q session) begin(target string) (id RunID, err error) {
+	if err := q.row(`UPDATE gatekeeper.totals SET last_run = last_run + 1 RETURNING last_run`).Scan(&id); err != nil {
+		return 0, err
+	}
+	if err := q.exec(`DELETE FROM gatekeeper.witnesses WHERE target = $1`, target); err != nil {
+		return 0, err
+	}
+	at := start()
+	return id, q.exec(`
+		INSERT INTO gatekeeper.runs (id, target, pass, after_used, after_key, heartbeat_at, started_at, warmed, failed)
+		VALUES ($1, $2, $3, $4, $5, {now}, {now}, 0, 0)`, id, target, at.pass, at.usedAt, at.key)
+}
+
+func (q session) restart(target string) error {
+	id, err := q.openRun(target)
+	if err == nil {
+		err = q.end(id)
+	}
+	if err == nil {
+		_, err = q.begin(target)
+	}
+	return err
+}
+
+// end ends a run if it is open.
+func (q session) end(id RunID) error {
+	ended, err := q.change(`UPDATE gatekeeper.runs SET ended_at = {now} WHERE id = $1 AND ended_at IS NULL`, id)
+	if ended == 0 {
+		return err
+	}
+	return q.tally(id)
+}
+
+// tally copies a run's outcomes into its row, so that they need not be counted
+// again and outlive its jobs.
+func (q session) tally(id RunID) error {
+	jobs, err := q.jobs(id)
+	if err != nil {
+		return err
+	}
+	return q.exec(`UPDATE gatekeeper.runs SET warmed = $2, failed = $3 WHERE id = $1 AND warmed <= $2 AND failed <= $3`,
+		id, jobs.Warmed, jobs.Failed)
+}
