@@ -1,0 +1,139 @@
+package warm
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/internal/pgtest"
+	"github.com/gatekeeper/gatekeeper/internal/sim"
+	"github.com/gatekeeper/gatekeeper/internal/store"
+)
+
+func summary(tb testing.TB, st *store.Store) store.Summary {
+	tb.Helper()
+	sum, err := st.Summary(tb.Context())
+	must(tb, err)
+	return sum
+}
+
+func TestAutoWarmsOnlyAfterARealLoss(t *testing.T) {
+	pgtest.OnBoth(t, func(t *testing.T, url string) {
+		electric, server := listen(t, sim.Options{})
+		st := openStore(t, url)
+		opts := options(t, st, server.URL, 4)
+		_, stopRecording := record(t, opts)
+		for _, table := range sim.Tables(20) {
+			request(opts, "GET", "/v1/shape?offset=-1&table="+table)
+		}
+		stopRecording()
+
+		must(t, server.Restart(0, sim.StorageKept))
+		opts.Gate.StartEpoch("test")
+		if reason, err := New(opts).beginIfNeeded(t.Context(), true); reason != "" || err != nil {
+			t.Fatalf("after a restart with storage: got %q, %v, want no run", reason, err)
+		}
+
+		// Two replicas, which each check once when they start.
+		replicas := []Options{opts, options(t, openStore(t, url), server.URL, 4)}
+		for _, replica := range replicas {
+			background(t, New(replica).Auto)
+		}
+		await(t, "checks", func() int { return electric.Stats().Probes }, 3*store.MaxWitnesses)
+		await(t, "witnesses known to the second replica", func() int { return replicas[1].Gate.Status().Shapes }, store.MaxWitnesses)
+		must(t, server.Restart(0, sim.StorageLost))
+		for _, replica := range replicas {
+			replica.Gate.StartEpoch("test")
+		}
+		await(t, "a finished run", func() bool { return summary(t, st).LastFinished.IsZero() }, false)
+		if sum := summary(t, st); len(sum.Runs) != 1 || sum.Warmed != 20 || electric.Stats().Shapes != 20 {
+			t.Errorf("got %+v and %+v, want one run that warms 20", sum, electric.Stats())
+		}
+	})
+}
+
+func TestAutoWaitsBehindClientsInTheSameBucket(t *testing.T) {
+	t.Parallel()
+	var asked journal
+	electric, server := listen(t, sim.Options{OnRequest: asked.note})
+	electric.Freeze()
+	st := openStore(t, sqliteURL(t))
+	seed(t, st, sim.Tables(5)...)
+	opts := options(t, st, server.URL, 1)
+	waiters := func() int { return opts.Gate.Status().Classes[admission.Initial].Waiters }
+	background(t, New(opts).Auto)
+	await(t, "waiting workers", waiters, 1)
+
+	var clients sync.WaitGroup
+	for _, table := range []string{"client", "client2"} {
+		clients.Go(func() {
+			if status := request(opts, "GET", "/v1/shape?offset=-1&table="+table); status != http.StatusOK {
+				t.Errorf("a client got %d", status)
+			}
+		})
+	}
+	await(t, "waiters", waiters, 3)
+	electric.Thaw()
+	clients.Wait()
+	await(t, "warmed", func() int { return summary(t, st).Warmed }, 5)
+	order := asked.all()
+	if next := slices.Sorted(slices.Values(order[1:3])); !slices.Equal(next, []string{"client", "client2"}) || electric.Stats().PeakPending != 1 {
+		t.Errorf("got %v with %d at once, want the clients next and one at a time", order, electric.Stats().PeakPending)
+	}
+}
+
+func TestDrainCostsNoShapeAnAttempt(t *testing.T) {
+	t.Parallel()
+	electric, server := listen(t, sim.Options{})
+	electric.Freeze()
+	st := openStore(t, sqliteURL(t))
+	seed(t, st, sim.Tables(50)...)
+	opts := options(t, st, server.URL, 1)
+	background(t, New(opts).Auto)
+	await(t, "pending snapshots", func() int { return electric.Stats().Pending }, 1)
+
+	now, cancel := context.WithCancel(t.Context())
+	cancel()
+	_ = opts.Gate.Drain(now)
+	await(t, "owned", func() bool { return summary(t, st).Runs[0].Owned }, false)
+	if got := summary(t, st).Runs[0].Jobs; got != (store.Jobs{Queued: 50}) {
+		t.Errorf("got %+v, want all 50 queued for a successor", got)
+	}
+}
+
+func TestMetricsComeFromTheStore(t *testing.T) {
+	pgtest.OnBoth(t, func(t *testing.T, url string) {
+		_, server := listen(t, sim.Options{SnapshotOf: func(s sim.Shape) sim.Snapshot { return sim.Snapshot{Reject: s.Table == "t0"} }})
+		st := openStore(t, url)
+		seed(t, st, sim.Tables(4)...)
+		opts := options(t, st, server.URL, 2)
+		mustRun(t, New(opts))
+		run, err := st.Begin(t.Context(), "another")
+		must(t, err)
+		lease, err := st.Claim(t.Context(), run)
+		must(t, err)
+		must(t, New(opts).walk(t.Context(), lease, func(Stage, store.Jobs) error { return nil }))
+
+		restarted := NewMonitor("record", NewRecorder(Options{Store: openStore(t, url)}))
+		const want = `
+# HELP gatekeeper_warm_jobs_finished_total Warming jobs finished by all that use the store.
+# TYPE gatekeeper_warm_jobs_finished_total counter
+gatekeeper_warm_jobs_finished_total{outcome="failed"} 1
+gatekeeper_warm_jobs_finished_total{outcome="warmed"} 3
+# HELP gatekeeper_warm_jobs_pending Jobs of unfinished warming runs that are queued, running or waiting for a retry.
+# TYPE gatekeeper_warm_jobs_pending gauge
+gatekeeper_warm_jobs_pending 4
+`
+		must(t, testutil.CollectAndCompare(restarted, strings.NewReader(want), "gatekeeper_warm_jobs_finished_total", "gatekeeper_warm_jobs_pending"))
+		status, err := restarted.Status(t.Context())
+		if err != nil || status.Shapes != 4 || status.LastFinished.IsZero() || status.Run.Target != "another" || status.Run.Pending != 4 {
+			t.Errorf("got %+v with %+v, %v", status, status.Run, err)
+		}
+	})
+}

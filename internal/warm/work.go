@@ -1,0 +1,159 @@
+package warm
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/riverqueue/river"
+
+	"github.com/gatekeeper/gatekeeper/internal/store"
+)
+
+const (
+	heartbeatEvery = store.LeaseTime / 5
+	countEvery     = 100 * time.Millisecond
+	maxWorkers     = 1000
+)
+
+// A Stage is what a process is doing about a run.
+type Stage int
+
+// The stages of a run.
+const (
+	Checking   Stage = iota // whether the target still has what an open run warmed
+	Following               // another process holds the lease, or held it until just now
+	Enqueueing              // the total is not known yet
+	Warming
+)
+
+// A checkpoint is told of a run's progress, and stops the work with an error.
+type checkpoint func(Stage, store.Jobs) error
+
+// work claims a run, and works until it is finished or there is a reason to
+// stop, which it returns. A run that is not finished can be claimed again.
+func (w *Warmer) work(ctx context.Context, run store.RunID, check checkpoint) (err error) {
+	lease, err := w.opts.Store.Claim(ctx, run)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	var heart sync.WaitGroup
+	heart.Go(func() { stop(w.keepAlive(ctx, lease)) })
+	defer func() {
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		stop(nil)
+		heart.Wait()
+		ctx, cancel := lastWords(ctx)
+		defer cancel()
+		_ = lease.Release(ctx) // Otherwise it expires.
+	}()
+
+	if err := w.walk(ctx, lease, check); err != nil {
+		return err
+	}
+	worker := &worker{warmer: w, stop: stop}
+	worker.lastBusy.Store(new(time.Now()))
+	queue, err := w.newQueue(run, worker)
+	if err != nil {
+		return err
+	}
+	// Only its own stop tells River that the jobs are not at fault.
+	if err := queue.Start(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := lastWords(ctx)
+		defer cancel()
+		_ = queue.StopAndCancel(ctx) // The next claim takes back what is left running.
+	}()
+	return w.supervise(ctx, lease, worker, check)
+}
+
+// keepAlive renews a lease until it is lost, or the store has been away too long.
+func (w *Warmer) keepAlive(ctx context.Context, lease *store.Lease) error {
+	for renewed := time.Now(); ; {
+		if err := sleep(ctx, heartbeatEvery); err != nil {
+			return err
+		}
+		switch err := lease.Renew(ctx); {
+		case err == nil:
+			renewed = time.Now()
+		case errors.Is(err, store.ErrNotOwner) || time.Since(renewed) > w.patience:
+			return fmt.Errorf("renew the run's lease: %w", err)
+		}
+	}
+}
+
+// walk enqueues the shapes that the run has not reached.
+func (w *Warmer) walk(ctx context.Context, lease *store.Lease, check checkpoint) error {
+	var queued int
+	for {
+		more, err := lease.Advance(ctx, func(tx *sql.Tx, batch []store.Shape) error {
+			queued += len(batch)
+			return w.enqueue(ctx, tx, lease.Run, batch)
+		})
+		if err != nil || !more {
+			return err
+		}
+		if err := check(Enqueueing, store.Jobs{Queued: queued}); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *Warmer) newQueue(run store.RunID, worker *worker) (*river.Client[*sql.Tx], error) {
+	workers := river.NewWorkers()
+	river.AddWorker(workers, worker)
+	// The gate is the throttle. A few workers more than it can admit keep a
+	// waiter ready for each permit that comes back.
+	limit := w.opts.Gate.Status().Limits.Initial
+	return w.opts.Store.NewQueue(&river.Config{
+		Workers:           workers,
+		Queues:            map[string]river.QueueConfig{run.Queue(): {MaxWorkers: min(2*limit, limit+32, maxWorkers)}},
+		PollOnly:          true,
+		FetchCooldown:     10 * time.Millisecond,
+		FetchPollInterval: w.poll,
+		// A job may wait behind clients for any time. The lease does the rescuing.
+		JobTimeout: -1,
+		// Jobs are deleted with their run, so that its counts stay true.
+		CancelledJobRetentionPeriod: -1,
+		CompletedJobRetentionPeriod: -1,
+		DiscardedJobRetentionPeriod: -1,
+		ReindexerSchedule:           river.NeverSchedule(),
+		// River would log each failed query. The heartbeat reports a lost store.
+		Logger: slog.New(slog.DiscardHandler),
+	})
+}
+
+// supervise watches the table, which alone knows when every outcome is safe.
+func (w *Warmer) supervise(ctx context.Context, lease *store.Lease, worker *worker, check checkpoint) error {
+	for {
+		start := time.Now()
+		jobs, err := w.opts.Store.Jobs(ctx, lease.Run)
+		rest := restAfter(start, countEvery)
+		if err == nil { // If the store stays away, keepAlive gives up.
+			if err := check(Warming, jobs); err != nil {
+				return err
+			}
+			switch {
+			case jobs.Pending() == 0:
+				return lease.Finish(ctx)
+			case jobs.Running > 0 && worker.idleFor(store.LeaseTime):
+				// River drops the outcomes that it cannot save.
+				_ = lease.TakeBack(ctx) // It is tried again in the next round.
+			case jobs.Pending() == jobs.Retrying:
+				rest = max(rest, time.Second)
+			}
+		}
+		if err := sleep(ctx, rest); err != nil {
+			return err
+		}
+	}
+}
