@@ -166,7 +166,7 @@ func (b *Bucket) enter(t Ticket) (*Permit, *waiter) {
 	if p := b.tryLocked(); p != nil {
 		return p, nil
 	}
-	w := &waiter{answer: make(chan *Permit, 1)}
+	w := &waiter{answer: make(chan *Permit, 1), since: time.Now()}
 	if loser := b.queue.push(w, t, b.settings.MaxWaiters); loser != nil {
 		loser.answer <- nil
 	}
@@ -209,7 +209,9 @@ func (b *Bucket) fullLocked() bool {
 // dispatchLocked restores the promise that nobody waits while there is room.
 func (b *Bucket) dispatchLocked() {
 	for b.queue.len() > 0 && b.roomLocked() > 0 {
-		b.queue.pop().answer <- b.grantLocked()
+		w, p := b.queue.pop(), b.grantLocked()
+		p.waited = time.Since(w.since)
+		w.answer <- p
 	}
 }
 

@@ -28,8 +28,9 @@ type Permit struct {
 // A sample is what the bucket noted when it granted a permit.
 type sample struct {
 	granted time.Time
-	among   int    // how many shared the service with it
-	round   uint32 // the window's round
+	waited  time.Duration // in the queue
+	among   int           // how many shared the service with it
+	round   uint32        // the window's round
 }
 
 // Answered takes the permit out of the window, while it still counts against
@@ -47,7 +48,7 @@ func (p *Permit) Answered(s Signal) {
 	b.meter.add(p.sample, now)
 	switch s {
 	case Created:
-		b.window.observe(p.sample, now)
+		b.window.observe(p.sample, now, b.diary.expects(now))
 	case Overloaded:
 		b.window.shrink(p.sample)
 	}

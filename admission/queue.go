@@ -1,6 +1,9 @@
 package admission
 
-import "sort"
+import (
+	"sort"
+	"time"
+)
 
 // A queue serves its clients in turn, and each client's waiters in order. Every
 // operation takes constant time, but for a binary search among the clients.
@@ -22,7 +25,8 @@ type lane struct {
 
 type waiter struct {
 	answer chan *Permit // receives once, as the waiter is taken out: nil refuses
-	lane   *lane        // nil in the background
+	since  time.Time
+	lane   *lane // nil in the background
 	place  link[*waiter]
 }
 

@@ -10,12 +10,22 @@ const (
 	spareDivisor = 10
 	// baselineTargets is for how many targets the quickest latency is trusted.
 	baselineTargets = 5
+	// shallowDivisor is the part of the target that a shallow queue may take.
+	shallowDivisor = 16
+	// backlogTargets is after how many targets of waiting a queue is a backlog.
+	backlogTargets = 5
 )
 
 // A window is the adaptive limit. Like TCP's, it grows by one for each timely
 // answer, which doubles it every round trip, and shrinks by a factor once for
 // each round of late ones. Timely means within the target of the quickest recent
 // answer: the difference is time spent in the upstream's queue.
+//
+// That queue takes no turns, so every second of it is a second that one greedy
+// client can impose on the next. The window therefore stops growing as soon as a
+// queue shows at all, and goes on to the target only in a backlog: there, waiters
+// are sent away for a second or more, and the queue keeps the upstream busy until
+// they are back.
 type window struct {
 	floor, ceiling float64
 	target         time.Duration
@@ -24,8 +34,9 @@ type window struct {
 	round      uint32    // permits of earlier rounds tested a size that is gone
 	pressed    time.Time // when it last kept somebody waiting
 	quickest   time.Duration
-	quickestAt time.Time // zero until there is an answer
-	congested  bool      // the last answer was late
+	quickestAt time.Time     // zero until there is an answer
+	least      time.Duration // like quickest, but it never rises
+	congested  bool          // the last answer came more than the target after that
 }
 
 func (w *window) bound(s Settings) {
@@ -54,22 +65,31 @@ func (w *window) reset() {
 	w.quickestAt, w.congested = time.Time{}, false
 }
 
-func (w *window) observe(s sample, now time.Time) {
-	latency := now.Sub(s.granted)
-	w.congested = w.late(latency)
+// observe takes in a creation's latency. Refusing says that there are clients who
+// have been sent away.
+func (w *window) observe(s sample, now time.Time, refusing bool) {
+	latency, first := now.Sub(s.granted), w.quickestAt.IsZero()
+	w.congested = !first && latency-w.least > w.target
 	if s.round != w.round {
 		return
 	}
 	// Only work done at the floor may raise the baseline. Otherwise a standing
 	// queue would come to pass for the norm, and another be stacked on it.
 	outdated := float64(s.among) <= w.floor && now.Sub(w.quickestAt) > baselineTargets*w.target
-	if w.quickestAt.IsZero() || latency <= w.quickest || outdated {
+	if first || latency <= w.quickest || outdated {
 		w.quickest, w.quickestAt = latency, now
 	}
+	if first || latency < w.least {
+		w.least = latency
+	}
+
+	queued := latency - w.quickest
+	backlog := refusing || s.waited > backlogTargets*w.target
 	switch {
-	case w.late(latency):
+	case queued > w.target:
 		w.shrink(s)
-	case !w.pressed.Before(s.granted):
+	case w.pressed.Before(s.granted): // it is not the bottleneck
+	case backlog || queued <= max(w.target/shallowDivisor, w.quickest/2):
 		w.size = min(w.size+w.step(latency), w.ceiling)
 	}
 }
@@ -79,10 +99,6 @@ func (w *window) observe(s sample, now time.Time) {
 func (w *window) step(latency time.Duration) float64 {
 	x := min(1, 2*w.target.Seconds()/latency.Seconds())
 	return x * x * x
-}
-
-func (w *window) late(latency time.Duration) bool {
-	return !w.quickestAt.IsZero() && latency-w.quickest > w.target
 }
 
 func (w *window) shrink(s sample) {

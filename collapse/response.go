@@ -23,8 +23,14 @@ type response struct {
 // shareable reports whether a response may go to others than who asked for it.
 // Cookies that were set before the collapser stay with the leader anyway.
 func shareable(header, outer http.Header) bool {
-	if !slices.Equal(header["Set-Cookie"], outer["Set-Cookie"]) || slices.Contains(slices.Collect(tokens(header["Vary"])), "*") {
+	if !slices.Equal(header["Set-Cookie"], outer["Set-Cookie"]) {
 		return false
+	}
+	for name := range tokens(header["Vary"]) {
+		// A proxy further in adds each client's address to X-Forwarded-For.
+		if name == "*" || strings.EqualFold(name, "X-Forwarded-For") {
+			return false
+		}
 	}
 	public := false
 	for directive := range tokens(header["Cache-Control"]) {
@@ -81,7 +87,7 @@ func (resp *response) suits(r *http.Request) bool {
 func (resp *response) write(w http.ResponseWriter, stall time.Duration) {
 	h := w.Header()
 	for name, values := range resp.header {
-		if own := h[name]; len(own) > 0 && (name == "Vary" || name == "Set-Cookie") {
+		if own := h[name]; len(own) > 0 && name == "Vary" {
 			values = slices.Concat(own, values)
 		}
 		h[name] = values // Clone has left no room to append in place

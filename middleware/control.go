@@ -16,6 +16,7 @@ type state struct {
 	paused bool
 	health protocol.Health
 
+	epoch        uint64
 	epochCause   EpochCause
 	epochStarted time.Time
 }

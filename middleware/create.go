@@ -36,7 +36,7 @@ func (v *visit) create() error {
 	}
 
 	c := v.join()
-	defer c.close(Outcome{})
+	defer c.close()
 	if v.ready() { // a flight landed between resolving and joining
 		return errAgain
 	}
@@ -97,12 +97,17 @@ func (x *exchange) lead() error {
 	return x.forward()
 }
 
-// close tells the policy how the creation went, and lets the next request lead.
-// Only the first call counts.
-func (c *creation) close(o Outcome) {
-	defer c.seat.Leave()
+// report tells the policy how the creation went. Only the first call counts. It
+// must come before the client's next request can lead.
+func (c *creation) report(o Outcome) {
 	if settle := c.settle; settle != nil {
 		c.settle = nil
 		settle(o)
 	}
+}
+
+// close ends the bid, if no answer has, and lets the next request lead.
+func (c *creation) close() {
+	defer c.seat.Leave()
+	c.report(Outcome{})
 }

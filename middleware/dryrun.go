@@ -13,7 +13,7 @@ func (v *visit) rehearse(exists bool) error {
 	if !exists {
 		v.class = admission.Initial
 		c := v.join()
-		defer c.close(Outcome{})
+		defer c.close()
 		x := v.rehearseLead(c)
 		switch follows = x == nil; {
 		case follows:
@@ -24,7 +24,7 @@ func (v *visit) rehearse(exists bool) error {
 		default:
 			return x.run((*exchange).forward)
 		}
-		c.close(Outcome{})
+		c.close()
 	}
 	v.class = v.readClass()
 	permit, wouldWait := v.overdraw()

@@ -50,7 +50,7 @@ func (g *Gate) endEpochLocked(s *state, number uint64, cause EpochCause) []Chang
 	initial.Configure(s.settings(admission.Initial))
 	initial.Reset()
 	g.cache.EndEpoch(number)
-	s.epochCause, s.epochStarted = cause, time.Now()
+	s.epoch, s.epochCause, s.epochStarted = number+1, cause, time.Now()
 	return []ChangeKind{EpochChanged}
 }
 

@@ -25,29 +25,33 @@ func (x *exchange) learn(a protocol.Answer) {
 	}
 }
 
-// conclude ends a creation: it tells the cache, the flight, the adaptive limit
-// and the policy how it went.
+// conclude ends a creation: it tells the cache, the policy, the flight and the
+// adaptive limit how it went.
 func (x *exchange) conclude(a protocol.Answer, lesson protocol.Lesson) {
-	g, seat := x.gate, x.creation.seat
+	g, c := x.gate, x.creation
+	defer c.seat.Leave()
 	x.handle = lesson.Handle
-	signal, outcome := admission.Neutral, Outcome{Status: a.Status}
+	signal := admission.Neutral
 	switch {
 	case lesson.Verdict == protocol.Exists:
 		if g.opts.Exists == nil {
 			x.seen = x.seen.Learn(lesson.Handle)
 		}
 		g.lookups.outdate(x.shape.Key)
-		seat.Land()
-		if outcome.Created = lesson.Handle == "" || lesson.Handle != x.shape.Handle; outcome.Created {
+		created := lesson.Handle == "" || lesson.Handle != x.shape.Handle
+		if created {
 			signal = admission.Created
 		}
+		c.report(Outcome{Status: a.Status, Created: created})
+		c.seat.Land()
 	case overloaded(a.Status):
-		signal, outcome.Excused = admission.Overloaded, x.excused(a, lesson)
+		signal = admission.Overloaded
+		c.report(Outcome{Status: a.Status, Excused: x.excused(a, lesson)})
 	default:
-		seat.Reject()
+		c.report(Outcome{Status: a.Status})
+		c.seat.Reject()
 	}
 	x.permit.Answered(signal)
-	x.creation.close(outcome)
 }
 
 // excused reports whether a failure is known to be none of the resource's doing.

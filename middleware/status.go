@@ -72,7 +72,7 @@ func (g *Gate) Status() Status {
 	status := Status{
 		Limits:       s.limits,
 		Shapes:       g.cache.Len(),
-		Epoch:        g.cache.Epoch(),
+		Epoch:        s.epoch,
 		EpochStarted: s.epochStarted,
 		EpochCause:   s.epochCause,
 		Upstream:     s.health,
