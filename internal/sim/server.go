@@ -15,14 +15,21 @@ const (
 	idleLimit       = 60 * time.Second
 )
 
-// Server is an [Electric] on a loopback port, over HTTP/1.1.
+// Service is what a [Server] serves: an [Electric], or a wrapper around one.
+type Service interface {
+	http.Handler
+	Stop()
+	Start(Storage)
+}
+
+// Server is a [Service] on a loopback port, over HTTP/1.1.
 type Server struct {
 	// URL is http://127.0.0.1:PORT. It stays the same across restarts.
 	URL string
 
-	electric *Electric
-	addr     string
-	serving  sync.WaitGroup
+	service Service
+	addr    string
+	serving sync.WaitGroup
 
 	mu       sync.Mutex
 	http     *http.Server     // nil while stopped
@@ -30,9 +37,9 @@ type Server struct {
 	accepted int
 }
 
-// Listen serves e on a free port until [Server.Close].
-func Listen(e *Electric) (*Server, error) {
-	s := &Server{electric: e, addr: "127.0.0.1:0", conns: make(map[net.Conn]int)}
+// Listen serves on a free port until [Server.Close].
+func Listen(service Service) (*Server, error) {
+	s := &Server{service: service, addr: "127.0.0.1:0", conns: make(map[net.Conn]int)}
 	addr, err := s.listen()
 	if err != nil {
 		return nil, err
@@ -51,13 +58,13 @@ func (s *Server) Close() {
 	if server != nil {
 		server.Close()
 	}
-	s.electric.Stop()
+	s.service.Stop()
 	s.serving.Wait()
 }
 
 // Start brings a closed server back on the same port.
 func (s *Server) Start(storage Storage) error {
-	s.electric.Start(storage)
+	s.service.Start(storage)
 	_, err := s.listen()
 	return err
 }
@@ -71,18 +78,18 @@ func (s *Server) Restart(outage time.Duration, storage Storage) error {
 
 // CloseConnections drops every connection, and leaves the port open and the
 // service as it is.
-func (s *Server) CloseConnections() { s.Bounce() }
+func (s *Server) CloseConnections() { s.Bounce(func() {}) }
 
 // Bounce is a restart behind something that keeps the port open: every
-// connection drops, and new ones find the given tables' shapes gone.
-func (s *Server) Bounce(lost ...string) {
+// connection drops, and no new one is served until meanwhile has returned.
+func (s *Server) Bounce(meanwhile func()) {
 	// A new connection is not served until track has had this lock.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for conn := range s.conns {
 		conn.Close()
 	}
-	s.electric.Drop(lost...)
+	meanwhile()
 }
 
 // Connections returns how many are open, and how many were ever accepted.
@@ -97,7 +104,7 @@ func (s *Server) listen() (addr string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("start the simulator: %w", err)
 	}
-	server := &http.Server{Handler: s.electric, IdleTimeout: idleLimit, ConnState: s.track}
+	server := &http.Server{Handler: s.service, IdleTimeout: idleLimit, ConnState: s.track}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.http = server

@@ -94,7 +94,7 @@ func (t *trial) switchBackend() error {
 // closeConnections is a restart behind something that keeps the port open.
 func (t *trial) closeConnections() error {
 	lost, _ := t.lost()
-	t.server.Bounce(lost...)
+	t.server.Bounce(func() { t.electric.Drop(lost...) })
 	return nil
 }
 
