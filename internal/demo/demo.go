@@ -1,0 +1,168 @@
+// Package demo is the show that "gatekeeper demo" puts on: one redeploy of a
+// simulated Electric with and without the gate, and then live traffic to try
+// the gate on. Every figure that it prints is measured as it runs.
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+)
+
+// Options configures a [Demo].
+type Options struct {
+	Clients  int           // each follows a shape of its own
+	Snapshot time.Duration // what each shape takes to create
+	Compare  bool          // begin with the redeploy
+
+	Out     io.Writer
+	Animate bool // Out is a terminal, on which lines can be redrawn
+	Colour  bool
+}
+
+// Demo owns the simulator that the gate is to stand in front of.
+type Demo struct {
+	opts     Options
+	screen   *screen
+	gated    *stage
+	redeploy chan struct{}
+}
+
+// New starts the simulator. [Demo.Close] ends it.
+func New(opts Options) (*Demo, error) {
+	gated, err := newStage(opts)
+	if err != nil {
+		return nil, err
+	}
+	return &Demo{
+		opts:     opts,
+		screen:   &screen{out: opts.Out, animate: opts.Animate, colour: opts.Colour},
+		gated:    gated,
+		redeploy: make(chan struct{}, 1),
+	}, nil
+}
+
+// UpstreamURL is the simulator's address.
+func (d *Demo) UpstreamURL() string { return d.gated.server.URL }
+
+// Redeploy asks for a restart of the simulator without its shapes, and returns
+// at once. One that is asked for during the comparison comes after it.
+func (d *Demo) Redeploy() {
+	select {
+	case d.redeploy <- struct{}{}:
+	default:
+	}
+}
+
+// Run sends clients through the gate at gateURL until ctx ends, which is no error.
+func (d *Demo) Run(ctx context.Context, gateURL, adminURL string) error {
+	err := d.run(ctx, gateURL, adminURL)
+	if ctx.Err() != nil {
+		d.screen.say("")
+		return nil
+	}
+	return err
+}
+
+// Close ends the clients and the simulator.
+func (d *Demo) Close() { d.gated.close() }
+
+func (d *Demo) run(ctx context.Context, gateURL, adminURL string) error {
+	d.screen.say(fmt.Sprintf(introduction, d.opts.Clients, poolSize, d.opts.Snapshot, d.screen.paint(bold, adminURL)))
+	if err := d.gated.fill(ctx, gateURL); err != nil {
+		return err
+	}
+	if d.opts.Compare {
+		if err := d.compare(ctx); err != nil {
+			return err
+		}
+	}
+	d.screen.say(fmt.Sprintf(suggestions, gateURL, adminURL, d.opts.Snapshot))
+	return d.live(ctx)
+}
+
+const introduction = `
+A simulated Electric serves %d live clients, each on a shape of its own. Its
+database has %d connections, and a shape's snapshot takes %v.
+
+Watch the gate at %s
+`
+
+const suggestions = `The clients stay connected through the gate. Things to try:
+
+  Create a shape, which takes %[3]v. Ask again, and it is there at once:
+    curl -i '%[1]s/v1/shape?table=todos&offset=-1'
+
+  Redeploy again, with the dashboard's button or with:
+    curl -fsS -o /dev/null -X POST %[2]s/api/redeploy
+
+  See what the gate is doing, in a browser or in a terminal:
+    %[2]s
+    gatekeeper status --addr %[2]s
+
+Ctrl-C ends the demo.
+`
+
+// compare redeploys the gated simulator and an ungated twin at the same moment.
+func (d *Demo) compare(ctx context.Context) error {
+	bare, err := newStage(d.opts)
+	if err != nil {
+		return err
+	}
+	defer bare.close()
+	if err := bare.fill(ctx, bare.server.URL); err != nil {
+		return err
+	}
+
+	floor := time.Duration(d.opts.Clients) * d.opts.Snapshot / poolSize
+	d.screen.say(fmt.Sprintf("Now Electric is redeployed: down for %v, and back without its shapes. Creating\n"+
+		"them again takes %s at best. A twin with no gate gets the same treatment.\n", outage, seconds(floor)))
+	if err := redeploy(bare, d.gated); err != nil {
+		return err
+	}
+	for frame := 0; ; frame++ {
+		without, with := bare.score(), d.gated.score()
+		over := without.over() && with.over()
+		d.screen.race(without, with, frame, over)
+		if over || !tick(ctx) {
+			return ctx.Err()
+		}
+	}
+}
+
+// live writes to the tables, and plays the redeploys that are asked for.
+func (d *Demo) live(ctx context.Context) error {
+	const writesPerFrame = 4
+	s, recovering := d.gated, false
+	for tick(ctx) {
+		select {
+		case <-d.redeploy:
+			d.screen.say("Redeploying Electric...")
+			if err := redeploy(s); err != nil {
+				return err
+			}
+			recovering = true
+		default:
+		}
+		for range writesPerFrame {
+			s.electric.Change(s.tables[rand.N(len(s.tables))])
+		}
+		if now := s.score(); recovering && now.over() {
+			d.screen.say(now.summary())
+			recovering = false
+		}
+	}
+	return nil
+}
+
+// tick waits for the next frame, and reports whether the show goes on.
+func tick(ctx context.Context) bool {
+	select {
+	case <-time.After(time.Second / framesPerSecond):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
