@@ -17,19 +17,23 @@ func divide(total int, demands []int) []int {
 	}
 	shares, brims := make([]int, len(demands)), make([]int, len(demands))
 	for _, brim := range stages {
+		room := 0
 		for i, demand := range demands {
 			brims[i] = brim(demand)
+			room += brims[i]
 		}
-		if pour(total, shares, brims) {
+		if room >= total {
+			pour(total, shares, brims)
 			break
 		}
+		copy(shares, brims)
 	}
 	return shares
 }
 
-// pour raises the lowest shares first, none above its brim, and reports whether
-// that made them add up to total.
-func pour(total int, shares, brims []int) bool {
+// pour raises the lowest shares first, none above its brim, until they add up to
+// total.
+func pour(total int, shares, brims []int) {
 	sumAt := func(level int) (sum int) {
 		for i := range shares {
 			sum += max(shares[i], min(level, brims[i]))
@@ -45,7 +49,6 @@ func pour(total int, shares, brims []int) bool {
 			left--
 		}
 	}
-	return left == 0
 }
 
 // idleShare is what each of n replicas keeps however busy the others are: a

@@ -142,7 +142,7 @@ func (r *replica) load(clients int) (stop func()) {
 func (r *replica) share() int { return r.gate.Status().Classes[admission.Initial].Limit }
 
 func (r *replica) change(edit func(*admission.Limits)) {
-	limits := r.gate.Status().Limits
+	limits := r.gate.Limits()
 	edit(&limits)
 	if err := r.gate.SetLimits(limits); err != nil {
 		r.world.t.Fatal(err)

@@ -25,12 +25,12 @@ type liveLimits struct {
 }
 
 func newLiveLimits(gate *middleware.Gate, db Database) *liveLimits {
-	settings := byName(gate.Status().Limits)
+	settings := byName(gate.Limits())
 	return &liveLimits{gate: gate, db: db, settings: settings, shared: maps.Clone(settings)}
 }
 
 func (l *liveLimits) sync(ctx context.Context, view View) error {
-	current := l.gate.Status().Limits
+	current := l.gate.Limits()
 	next := byName(current)
 	news := map[string]*Override{}
 	for name, setting := range l.settings {

@@ -12,7 +12,7 @@ import (
 func wantLimits(t *testing.T, want admission.Limits, replicas ...*replica) {
 	t.Helper()
 	for i, r := range replicas {
-		if got := r.gate.Status().Limits; got != want {
+		if got := r.gate.Limits(); got != want {
 			t.Errorf("replica %d has limits %+v, want %+v", i, got, want)
 		}
 	}

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -61,30 +60,22 @@ func (p *part) plan(self string, peers []Replica, now time.Time, split int) {
 	p.setLimit(min(p.limit, p.claim))
 }
 
-// due returns this replica's fair part of the total.
+// due returns this replica's fair part of the total. It depends on who is ahead
+// in the line, but not on their order.
 func (p *part) due(self string, own Share, peers []Replica) int {
-	type place struct {
-		id     string
-		turn   int64
-		demand int
-	}
-	line := append(make([]place, 0, len(peers)+1), place{self, own.Turn, own.Demand})
+	var ahead, behind []int
 	for _, peer := range peers {
-		s := peer.of(p.class)
-		line = append(line, place{peer.ID, s.Turn, s.Demand})
+		if s := peer.of(p.class); s.Turn < own.Turn || s.Turn == own.Turn && peer.ID < self {
+			ahead = append(ahead, s.Demand)
+		} else {
+			behind = append(behind, s.Demand)
+		}
 	}
-	slices.SortFunc(line, func(a, b place) int {
-		return cmp.Or(cmp.Compare(a.turn, b.turn), cmp.Compare(a.id, b.id))
-	})
-	demands := make([]int, len(line))
-	for i, place := range line {
-		demands[i] = place.demand
-	}
-	return divide(p.total(), demands)[slices.IndexFunc(line, func(pl place) bool { return pl.id == self })]
+	return divide(p.total(), slices.Concat(ahead, []int{own.Demand}, behind))[len(ahead)]
 }
 
 // total returns the limit of the whole fleet.
-func (p *part) total() int { return min(p.theirs, p.gate.Status().Limits.For(p.class).Limit) }
+func (p *part) total() int { return min(p.theirs, p.gate.Limits().For(p.class).Limit) }
 
 // room returns how much of the total the peers leave. It may be negative.
 func (p *part) room(peers []Replica) int {
