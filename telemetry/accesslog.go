@@ -36,6 +36,8 @@ func AccessLog(l *slog.Logger) func(http.Handler) http.Handler {
 // finalStatus returns the status that the client got, or 0 if it got none.
 func finalStatus(r *http.Request, response httpsnoop.Metrics, returned bool) int {
 	switch {
+	case response.Code == http.StatusServiceUnavailable && r.Context().Err() != nil:
+		return 0 // what the gate writes to a client that has left
 	case response.Code != 0:
 		return response.Code
 	case response.Written > 0:

@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -8,7 +9,18 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/middleware"
 )
+
+func TestAccessLogOfAClientThatLeftHasNoStatus(t *testing.T) {
+	var log logBuffer
+	ctx, hangUp := context.WithCancel(t.Context())
+	hangUp()
+	AccessLog(log.logger())(newRig(t, middleware.Options{}).handler).
+		ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/ready", nil))
+	log.expect(t, "status=0")
+}
 
 func TestAccessLog(t *testing.T) {
 	for name, tt := range map[string]struct {

@@ -69,7 +69,8 @@ func newCounters() *counters {
 	}
 	c.epochs = c.counter("epochs_total", "Epochs started: times the upstream may have lost its shapes.", "cause")
 	for _, cause := range []middleware.EpochCause{
-		middleware.CauseUnreachable, middleware.CauseUnhealthy, middleware.CauseSurprises, "operator", "fleet",
+		middleware.CauseUnreachable, middleware.CauseUnhealthy, middleware.CauseSurprises,
+		"operator", "fleet", "witnesses", // those of the gatekeeper command
 	} {
 		c.epochs.WithLabelValues(string(cause))
 	}

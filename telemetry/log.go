@@ -165,15 +165,12 @@ func (j *journal) run() {
 }
 
 func (j *journal) logLoss(l loss) {
-	attrs := []slog.Attr{
-		slog.String("class", l.Class.String()),
-		slog.String("shape", l.Name),
-		slog.String("key", l.Key.String()),
+	attrs := append(permitFields(l.Permit),
 		slog.String("reason", l.Reason.String()),
 		slog.Int("status", l.Status),
 		slog.Int64("bytes_sent", l.Bytes),
 		slog.Int64("held_ms", l.Held.Milliseconds()),
-	}
+	)
 	if l.Cut != "" {
 		attrs = append(attrs, slog.String("cut", string(l.Cut)))
 	}

@@ -4,41 +4,31 @@ import (
 	"context"
 	"log/slog"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
-// spanFields names the span attributes that a record inherits. It is a list of
-// what is safe, because other instrumentation puts whole URLs on spans.
-var spanFields = map[attribute.Key]string{
-	"gatekeeper.class": "class",
-	"gatekeeper.shape": "shape",
-	"gatekeeper.key":   "key",
-}
-
-// NewLogHandler wraps next so that a record written with a span in its context
-// carries trace_id and span_id. Inside a permit's span it also carries class,
-// shape and key, unless it has those fields already.
+// NewLogHandler wraps next so that a record tells where it was written, as far
+// as its context does. Inside a span it gets trace_id and span_id. Under a
+// permit, traced or not, it gets class, shape and key. Fields that the record
+// has already are left alone.
 func NewLogHandler(next slog.Handler) slog.Handler { return logHandler{next} }
 
 type logHandler struct{ slog.Handler }
 
 func (h logHandler) Handle(ctx context.Context, r slog.Record) error {
-	span := trace.SpanFromContext(ctx)
-	ids := span.SpanContext()
-	if !ids.IsValid() {
-		return h.Handler.Handle(ctx, r)
+	var inherited []slog.Attr
+	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
+		inherited = append(inherited, slog.String("trace_id", span.TraceID().String()), slog.String("span_id", span.SpanID().String()))
+	}
+	if permit, ok := middleware.PermitFrom(ctx); ok {
+		inherited = append(inherited, permitFields(permit)...)
 	}
 	r = r.Clone()
-	r.AddAttrs(slog.String("trace_id", ids.TraceID().String()), slog.String("span_id", ids.SpanID().String()))
-
-	// The SDK's spans can be read, though the API does not say so. Asking for
-	// the method keeps the SDK out of programs that do not trace.
-	if readable, ok := span.(interface{ Attributes() []attribute.KeyValue }); ok {
-		for _, kv := range readable.Attributes() {
-			if field, ok := spanFields[kv.Key]; ok && !hasField(r, field) {
-				r.AddAttrs(slog.String(field, kv.Value.AsString()))
-			}
+	for _, a := range inherited {
+		if !hasField(r, a.Key) {
+			r.AddAttrs(a)
 		}
 	}
 	return h.Handler.Handle(ctx, r)
@@ -59,4 +49,9 @@ func hasField(r slog.Record, key string) bool {
 		}
 	}
 	return false
+}
+
+// permitFields names a permit as its span does.
+func permitFields(p middleware.Permit) []slog.Attr {
+	return []slog.Attr{slog.String("class", p.Class.String()), slog.String("shape", p.Name), slog.String("key", p.Key.String())}
 }

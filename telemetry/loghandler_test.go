@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"go.opentelemetry.io/otel/attribute"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
@@ -22,14 +21,13 @@ func TestRecordInsideAPermitCarriesItsSpan(t *testing.T) {
 	)
 	gate.Handler(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		span := trace.SpanFromContext(r.Context())
-		span.SetAttributes(attribute.String("url.full", "/?secret=hunter2"))
 		want = "trace_id=" + span.SpanContext().TraceID().String() + "|span_id=" + span.SpanContext().SpanID().String() +
 			"|class=existing|key=" + gate.Permits()[0].Key.String()
 		log.logger().With("app", "notes").InfoContext(r.Context(), "inside", slog.String("shape", "mine"))
-	})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/ready", nil))
+	})).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/ready?secret=hunter2", nil))
 
 	if text := log.String(); strings.Contains(text, "hunter2") || strings.Count(text, `"shape"`) != 1 {
-		t.Errorf("got %s, want no URL and one shape", text)
+		t.Errorf("got %s, want no query and one shape", text)
 	}
 	log.expect(t, want+"|app=notes|shape=mine")
 }

@@ -34,6 +34,7 @@ type Recovery struct {
 
 // backlog follows one spell of queueing for initial permits.
 type backlog struct {
+	epoch     uint64
 	started   time.Time // zero between spells
 	emptied   time.Time // zero while there is a queue
 	lastMoved time.Time // when a creation was last seen to have finished
@@ -51,6 +52,9 @@ func (m *monitor) trackLocked(s middleware.Status) *Recovery {
 		queued   = initial.Waiters + initial.Returning
 		finished = int(m.created.Load()) - initial.Pending
 	)
+	if s.Epoch != b.epoch { // what was created so far is lost
+		*b = backlog{epoch: s.Epoch, before: finished}
+	}
 	switch {
 	case queued > 0:
 		if b.started.IsZero() {
@@ -66,7 +70,7 @@ func (m *monitor) trackLocked(s middleware.Status) *Recovery {
 		if took := b.emptied.Sub(b.started); took >= settleTime {
 			m.recordLocked("cleared", fmt.Sprintf("Backlog cleared: %s in %s", count(finished-b.before, "creation"), Span(took)))
 		}
-		*b = backlog{before: finished}
+		*b = backlog{epoch: s.Epoch, before: finished}
 		return nil
 	}
 	if finished-b.before > b.creations {

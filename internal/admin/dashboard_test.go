@@ -25,7 +25,7 @@ func TestRedeployInTheDemoShowsAsItHappens(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			gatetest.Program(t, "chromium", "Debian's chromium package has it")
-			demo, err := gatetest.Start(t.Context(), exec.Command(gatetest.Binary(t), "demo"), "ADMIN_TOKEN="+token)
+			demo, err := gatetest.Start(t.Context(), exec.Command(gatetest.Binary(t), "demo", "--live", "--clients=240"), "ADMIN_TOKEN="+token)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -41,13 +41,20 @@ func TestRedeployInTheDemoShowsAsItHappens(t *testing.T) {
 				b.capture("login")
 				b.fill("#token", token+"\n")
 			}
+			gatetest.Eventually(t, func() error {
+				if status, err := demo.Status(t.Context()); status.Shapes < 240 {
+					return fmt.Errorf("the demo has %d shapes: %w", status.Shapes, err)
+				}
+				return nil
+			})
 			b.see("#headline", "All clear")
 
 			b.click("#redeploy")
 			b.see("#headline", "Recovering from an upstream restart")
 			b.see("#recovery", " left")
 			b.see("#events", "Epoch 1")
-			b.see("#events", "Backlog cleared")
+			b.see("#headline", "All clear")
+			b.see("#events li:first-child", "Backlog cleared")
 
 			b.click("#limits")
 			b.fill("[name=initial]", "0\n")
@@ -75,7 +82,7 @@ func busyRig(t *testing.T) (*rig, *httptest.Server) {
 			return warm.Status{Mode: "auto", Shapes: 1600, Pending: 398, Run: &warm.Run{ID: 3, Active: true, Warmed: 1200, Failed: 2, Pending: 398}}, nil
 		},
 		Fleet: func() fleet.Status {
-			return fleet.Status{Name: "sync", Since: time.Now(), Initial: 300, Subset: 64, Replicas: []fleet.Replica{
+			return fleet.Status{Name: "sync", Since: time.Now().Add(-time.Minute), Initial: 300, Subset: 64, Replicas: []fleet.Replica{
 				{ID: "gatekeeper-7d9f8b6c5-x2x4k-a1b2", Self: true, Shares: fleet.Shares{Initial: fleet.Share{Held: 280, Demand: 300}}},
 				{ID: "gatekeeper-7d9f8b6c5-p9q8r-c3d4", Lost: true},
 			}}
@@ -91,8 +98,8 @@ func TestDashboard(t *testing.T) {
 	t.Parallel()
 	r, server := busyRig(t)
 	gatetest.Eventually(t, func() error {
-		if len(r.monitor.since(0)) < 3 {
-			return io.ErrNoProgress
+		if n := len(r.monitor.since(0)); n < 3 {
+			return fmt.Errorf("the history has %d samples", n)
 		}
 		return nil
 	})
@@ -109,7 +116,7 @@ func TestDashboard(t *testing.T) {
 		b.see(panel, markup)
 	}
 	b.see("#warm", "1,200 of 1,600")
-	b.see("#fleet", "280 wants 300")
+	b.see("#fleet", "280\nwants 300")
 	b.see("#fleet", "conservative share")
 	if got := b.eval(`[window.ran, document.querySelectorAll("main script, main img").length]`); got != ",0" {
 		t.Errorf("a name became markup: %s", got)

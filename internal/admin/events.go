@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/internal/fleet"
 	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
@@ -22,6 +23,7 @@ func (m *monitor) Changed(c middleware.Change) {
 	defer m.mu.Unlock()
 	switch s := c.Status; c.Kind {
 	case middleware.EpochChanged:
+		m.trackLocked(s)
 		m.recordLocked("epoch", fmt.Sprintf("Epoch %d: %s", s.Epoch, explainEpoch(s.EpochCause)))
 	case middleware.UpstreamChanged:
 		if s.Upstream == protocol.Up {
@@ -61,7 +63,9 @@ func explainEpoch(cause middleware.EpochCause) string {
 		return "many shapes changed at once"
 	case "operator":
 		return "started by an operator"
-	case "fleet":
+	case "witnesses":
+		return "recorded shapes were found to be gone"
+	case fleet.CauseFleet:
 		return "seen by another replica"
 	default:
 		return string(cause)

@@ -30,9 +30,10 @@ type sample struct {
 }
 
 type classSample struct {
-	Limit   int `json:"limit"`
-	InUse   int `json:"in_use"`
-	Waiting int `json:"waiting"`
+	Limit     int `json:"limit"`
+	InUse     int `json:"in_use"`
+	Waiting   int `json:"waiting"`
+	Returning int `json:"returning"`
 }
 
 // monitor remembers what the gate forgets: its last minutes, second by second,
@@ -112,7 +113,7 @@ func (m *monitor) sample() {
 		WouldWait:     m.wouldWait.Swap(0),
 	}
 	for _, c := range status.Classes {
-		s.Classes = append(s.Classes, classSample{Limit: c.Limit, InUse: c.InUse, Waiting: c.Waiters + c.Followers})
+		s.Classes = append(s.Classes, classSample{Limit: c.Limit, InUse: c.InUse, Waiting: c.Waiters + c.Followers, Returning: c.Returning})
 	}
 	for _, reason := range middleware.Reasons() {
 		if n := m.refused[reason].Swap(0); n > 0 {

@@ -82,6 +82,20 @@ func TestRecoveryForecast(t *testing.T) {
 	}
 }
 
+func TestSecondEpochRestartsTheProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, middleware.Options{Limits: admission.Limits{Initial: 1, MaxWait: time.Minute}}, Options{})
+		for shape := range 20 {
+			r.subscribe(fmt.Sprint("takes=1s&table=t", shape))
+		}
+		pass(10500 * time.Millisecond)
+		r.gate.StartEpoch(middleware.CauseSurprises)
+		if got := get[Status](r, "/api/status").Recovery; got == nil || got.Progress != 0 || !got.AfterEpoch {
+			t.Errorf("got %+v, want a recovery at its start", got)
+		}
+	})
+}
+
 func TestNoForecastWhileCreationsHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, middleware.Options{Limits: admission.Limits{Initial: 1, MaxWait: time.Minute}}, Options{})
@@ -89,7 +103,8 @@ func TestNoForecastWhileCreationsHang(t *testing.T) {
 			r.subscribe(query)
 			synctest.Wait()
 		}
+		r.expect("GET /api/status", "", http.StatusOK, "2 requests to go, with no estimate yet.")
 		pass(2 * stuckAfter)
-		r.expect("GET /api/status", "", http.StatusOK, "New shapes are queueing: 1 request waiting, with no estimate yet.")
+		r.expect("GET /api/status", "", http.StatusOK, "New shapes are queueing: 1 request to go, and not moving.")
 	})
 }

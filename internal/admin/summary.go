@@ -48,6 +48,10 @@ func summarize(s Status) Summary {
 		return Summary{"critical",
 			fmt.Sprintf("The upstream has been down for %s: holding %s until it is back.", outage, count(waiting, "request")),
 			"The gate keeps checking, and will pace the recovery by itself. If this is no deploy, look at the upstream."}
+	case s.Upstream == protocol.ReadOnly.String():
+		return Summary{"warning",
+			fmt.Sprintf("The upstream has been read-only for %s: it serves the shapes it has, and creates none.", outage),
+			"This is usual in a rolling deploy, until the old instance lets go of the database."}
 	case s.Recovery != nil:
 		return summarizeRecovery(s)
 	case isFull:
@@ -55,10 +59,6 @@ func summarize(s Status) Summary {
 			fmt.Sprintf("The %s limit of %s is reached, with %s waiting or due back.", full.Class, Number(full.Limit),
 				count(full.Waiting+full.Returning, "request")),
 			"This lasts until demand falls. Raise the limit if the upstream has room, or look among the oldest permits for stuck ones."}
-	case s.Upstream == protocol.ReadOnly.String():
-		return Summary{"warning",
-			fmt.Sprintf("The upstream has been read-only for %s: it serves the shapes it has, and creates none.", outage),
-			"This is usual in a rolling deploy, until the old instance lets go of the database."}
 	case s.Fleet != nil && !s.Fleet.Connected:
 		return Summary{"warning",
 			fmt.Sprintf("The fleet has had no database for %s: serving on a conservative share until it is back.", Span(s.Time.Sub(s.Fleet.Since))),
@@ -67,6 +67,9 @@ func summarize(s Status) Summary {
 		return Summary{"notice",
 			fmt.Sprintf("Keeping up now, after refusing %s in the last minute.", count(refused, "request")),
 			"Each was told when to come back."}
+	case inUse == 0:
+		return Summary{"ok", "All clear: no request is in flight.",
+			fmt.Sprintf("The gate has seen no fault in the upstream, and knows of %s there.", count(s.Shapes, "shape"))}
 	default:
 		return Summary{"ok",
 			fmt.Sprintf("All clear: serving %s, with no queue.", count(inUse+s.SharedPolls, "request")),
@@ -83,16 +86,16 @@ func summarizeRecovery(s Status) Summary {
 			subject = "Recovering from an upstream restart"
 		}
 	}
-	queue := count(initial.Waiting, "request") + " waiting"
-	if initial.Returning > 0 {
-		queue += " and " + Number(initial.Returning) + " due back"
-	}
+	queue := count(initial.Waiting+initial.Returning, "request") + " to go"
 	switch {
 	case initial.Waiting+initial.Returning == 0:
 		return Summary{"notice", subject + ": the queue has just emptied.", "Waiting a moment for late clients."}
+	case r.SecondsLeft == 0 && min(s.Time.Sub(r.Started), s.Time.Sub(s.UpstreamSince)) < stuckAfter:
+		return Summary{"notice", fmt.Sprintf("%s: %s, with no estimate yet.", subject, queue),
+			"The first creations will tell how long it takes."}
 	case r.SecondsLeft == 0:
-		return Summary{"warning", fmt.Sprintf("%s: %s, with no estimate yet.", subject, queue),
-			"No creation has finished lately. If that lasts, look at the database and at the oldest permits."}
+		return Summary{"warning", fmt.Sprintf("%s: %s, and not moving.", subject, queue),
+			fmt.Sprintf("No creation has finished for %s or more. Look at the database, and at the oldest initial permits.", Span(stuckAfter))}
 	default:
 		return Summary{"notice", fmt.Sprintf("%s: %s, over in about %s.", subject, queue, Span(max(time.Second, duration(r.SecondsLeft)))),
 			fmt.Sprintf("Nothing to do. The gate admits %s at a time, and reads of ready shapes do not wait for them.",
@@ -121,7 +124,7 @@ func Number(n int) string { return humanize.Comma(int64(n)) }
 func Span(d time.Duration) string {
 	switch {
 	case d < 100*time.Second:
-		return fmt.Sprintf("%.0f s", d.Seconds())
+		return fmt.Sprintf("%.0f s", max(0, d).Seconds())
 	case d < 100*time.Minute:
 		return fmt.Sprintf("%.0f min", d.Minutes())
 	default:

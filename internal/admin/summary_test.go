@@ -22,7 +22,7 @@ func TestSummaryTellsTheMostPressingThing(t *testing.T) {
 			"warning", "The upstream has been read-only for 3 min: it serves the shapes it has, and creates none."},
 		{func(s *Status) {
 			s.Recovery, s.Classes[0].Waiting, s.Classes[0].Returning = &Recovery{AfterEpoch: true, SecondsLeft: 14.2}, 900, 40
-		}, "notice", "Recovering from an upstream restart: 900 requests waiting and 40 due back, over in about 14 s."},
+		}, "notice", "Recovering from an upstream restart: 940 requests to go, over in about 14 s."},
 		{func(s *Status) { s.Classes[1].Limit, s.Classes[1].Waiting = 400, 25 },
 			"warning", "The existing limit of 400 is reached, with 25 requests waiting or due back."},
 		{func(s *Status) { s.DryRun, s.LastMinute.WouldWait = true, 70 },

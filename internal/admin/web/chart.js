@@ -2,19 +2,23 @@
 // samples, the outages and epochs in it, and a cursor that they share.
 
 import { element, svg } from "./dom.js";
-import { number } from "./format.js";
+import { brief, number } from "./format.js";
 
 const WIDTH = 1000;
 const HEIGHT = 100;
 
 /** A bound stretches the scale only if it is within this factor of the data. */
-const BOUND_REACH = 3;
+const BOUND_REACH = 2;
+
+/** Samples further apart than this are not joined: the gate was away. */
+const GAP_MS = 5000;
 
 export class Chart {
   /**
    * Each series has a label, a tone and a function from a sample to its value.
-   * A bound is a limit, drawn dashed. onCursor gets the pointer's place in the
-   * window, from 0 to 1, or null.
+   * A bound is a limit, drawn dashed. A tally counts events, so its legend
+   * gives the window's sum. onCursor gets the pointer's place in the window,
+   * from 0 to 1, or null.
    */
   constructor(title, series, onCursor) {
     this.series = series.map((s) => ({
@@ -26,12 +30,13 @@ export class Chart {
     this.outage = svg("path", { class: "outage" });
     this.epochs = svg("path", { class: "epochs" });
     this.cursor = svg("path", { class: "cursor" });
-    this.scale = element("span", { class: "scale" });
+    this.top = element("span");
 
     const style = (s) => ({ "data-tone": s.tone, class: s.bound ? "bound" : "" });
     const picture = svg("svg",
       { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": title },
-      svg("path", { class: "rules", d: [0, HEIGHT / 2, HEIGHT].map((y) => `M0 ${y}H${WIDTH}`).join("") }),
+      svg("path", { class: "rules", d: `M0 0H${WIDTH}M0 ${HEIGHT / 2}H${WIDTH}` }),
+      svg("path", { class: "baseline", d: `M0 ${HEIGHT}H${WIDTH}` }),
       this.outage,
       this.epochs,
       ...this.series.map((s) => svg("g", style(s), s.area, s.trace)),
@@ -43,33 +48,36 @@ export class Chart {
         onCursor((event.clientX - box.left) / box.width);
       },
       onpointerleave: () => onCursor(null),
-    }, picture, this.scale);
+    }, picture, element("div", { class: "scale" }, this.top, element("span", {}, "0")));
     const legend = element("figcaption", { class: "legend" },
       ...this.series.map((s) => element("span", style(s), s.label, s.reading)));
     this.node = element("figure", { class: "chart" }, legend, plot);
   }
 
   draw({ samples, from, to, epochs, pointed }) {
-    const peaks = this.series.map((s) => Math.max(0, ...samples.map(s.value)));
-    const peak = Math.max(1, ...peaks.filter((_, i) => !this.series[i].bound));
-    const bounds = this.series.filter((s) => s.bound).flatMap((s) => samples.map(s.value));
-    const top = roundUp(Math.max(peak, ...bounds.filter((b) => b <= peak * BOUND_REACH)));
+    const values = (series) => series.flatMap((s) => samples.map(s.value));
+    const peak = Math.max(0, ...values(this.series.filter((s) => !s.bound)));
+    const bounds = values(this.series.filter((s) => s.bound));
+    const top = roundUp(Math.max(1, peak, ...bounds.filter((b) => b <= peak * BOUND_REACH)));
     const x = (time) => (Math.max(0, (time - from) / (to - from)) * WIDTH).toFixed(1);
     const y = (value) => (HEIGHT - (value / top) * HEIGHT).toFixed(1);
     const upright = (time) => `M${x(time)} 0V${HEIGHT}`;
 
-    this.series.forEach((s, i) => {
-      const shown = peaks[i] > 0 ? runs(samples, (sample) => s.value(sample) <= top) : [];
+    for (const s of this.series) {
+      // Stretches of zero are left to the baseline, so that colour means activity.
+      const active = (i) => samples.slice(Math.max(0, i - 1), i + 2).some((near) => s.value(near) > 0);
+      const shown = runs(samples, (sample, i) => s.value(sample) <= top && active(i));
       const points = (run) => run.map((sample) => `${x(sample.time)} ${y(s.value(sample))}`).join("L");
       setPath(s.trace, shown.map((run) => `M${points(run)}`));
       setPath(s.area, shown.map((run) => `M${x(run[0].time)} ${HEIGHT}L${points(run)}V${HEIGHT}Z`));
-      s.reading.textContent = number(s.value(pointed ?? samples.at(-1)));
-    });
+      const read = pointed ? [pointed] : s.tally ? samples : samples.slice(-1);
+      s.reading.textContent = number(read.reduce((sum, sample) => sum + s.value(sample), 0));
+    }
     setPath(this.outage, runs(samples, (sample) => sample.upstream === "down")
       .map((run) => `${upright(run[0].time - 1000)}H${x(run.at(-1).time)}V0Z`));
     setPath(this.epochs, epochs.map(upright));
     setPath(this.cursor, pointed ? [upright(pointed.time)] : []);
-    this.scale.textContent = number(top);
+    this.top.textContent = peak > 0 ? brief(top) : "";
   }
 }
 
@@ -90,10 +98,11 @@ function setPath(path, parts) {
 /** Splits samples into the unbroken runs that pass a test. */
 function runs(samples, test) {
   const found = [[]];
-  for (const sample of samples) {
-    if (test(sample)) found.at(-1).push(sample);
-    else found.push([]);
-  }
+  samples.forEach((sample, i) => {
+    const passes = test(sample, i);
+    if (!passes || sample.time - samples[i - 1]?.time > GAP_MS) found.push([]);
+    if (passes) found.at(-1).push(sample);
+  });
   return found.filter((run) => run.length > 0);
 }
 

@@ -16,11 +16,11 @@ export function showFleet({ fleet, time }) {
 
 function replicaRow(replica) {
   const share = ({ held, demand }) =>
-    element("td", { class: "number" }, number(held), element("small", {}, ` wants ${number(demand)}`));
+    element("td", { class: "number" }, number(held), element("small", {}, `wants ${number(demand)}`));
   return element("tr", {},
     element("td", { class: "name dot", title: replica.id, "data-tone": replica.lost ? "down" : "up" },
       replica.id,
-      element("small", {}, replica.self ? " this gate" : replica.lost ? " lost" : "")),
+      element("small", {}, replica.self ? "this gate" : replica.lost ? "lost" : "serving")),
     share(replica.initial),
     share(replica.subset));
 }

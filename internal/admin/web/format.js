@@ -2,6 +2,8 @@
 
 export const number = (n) => Math.round(n).toLocaleString("en-US");
 
+export const brief = (n) => n.toLocaleString("en-US", { notation: "compact" });
+
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");

@@ -3,7 +3,7 @@
 import { api } from "./api.js";
 import { act, ask } from "./dialog.js";
 import { byId, element, setRows, setTexts } from "./dom.js";
-import { between, count, number } from "./format.js";
+import { between, number } from "./format.js";
 
 const ROWS = 5;
 
@@ -19,7 +19,7 @@ export async function refreshQuarantine(status) {
   const on = limits.burst > 0 || limits.new_shape_burst > 0;
   const tracked = rules.reduce((sum, rule) => sum + rule.tracked, 0);
   setTexts({
-    "quarantine-note": on ? `${number(total)} spent, of ${count(tracked, "budget")} tracked` : "off",
+    "quarantine-note": on ? `${number(total)} refused, ${number(tracked)} tracked` : "off",
     "quarantine-empty": on ? "No client is in quarantine." : "Set a budget to refuse clients whose shapes keep failing.",
   });
   setRows(byId("quarantined"), entries.map((entry) => entryRow(entry, status.time)));
@@ -40,8 +40,7 @@ function entryRow(entry, now) {
   const what = entry.key ? `${entry.table ?? ""} (${entry.key})` : "any new shape";
   const lift = () => act("The quarantine was lifted.", api("DELETE", `quarantine?${query}`));
   return element("tr", { "data-key": query },
-    element("td", { class: "name", title: entry.client }, entry.client),
-    element("td", { class: "name muted", title: what }, what),
+    element("td", { class: "name", title: `${entry.client}: ${what}` }, entry.client, element("small", {}, what)),
     element("td", { class: "number" }, between(now, entry.until)),
     element("td", {}, element("button", { class: "quiet", onclick: lift }, "Lift")));
 }

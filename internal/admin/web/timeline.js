@@ -23,7 +23,7 @@ const cards = CLASSES.map(classCard);
 byId("classes").append(...cards.map((card) => card.node));
 byId("refusals").append(
   chart("Refusals a second, by reason", Object.entries(REASONS).map(([label, tone]) =>
-    ({ label, tone, value: (s) => s.refused?.[label] ?? 0 }))),
+    ({ label, tone, tally: true, value: (s) => s.refused?.[label] ?? 0 }))),
   axis());
 byId("range").onchange = draw;
 
@@ -36,8 +36,7 @@ export function showTimeline(status, fresh) {
   if (!byId("range").querySelector(":checked")) chooseRange();
 
   status.classes.forEach((c, i) => cards[i].show(c));
-  const verb = status.dry_run ? "would have been refused" : "refused";
-  setTexts({ "refusals-note": `a second, by reason · ${number(status.last_minute.refused)} ${verb} in the last minute` });
+  setTexts({ "refusals-note": status.dry_run ? "a second, if this were no dry run" : "a second, by reason" });
   draw();
 }
 
@@ -65,27 +64,29 @@ function classCard({ name, purpose }, i) {
     { label: "limit", tone: "muted", bound: true, value: (s) => s.classes[i].limit },
   ];
   if (name === "initial") held.push({ label: "adaptive limit", tone: "ok", bound: true, value: (s) => s.adaptive_limit });
+  const queued = [
+    { label: "waiting", tone: "warning", value: (s) => s.classes[i].waiting },
+    { label: "refused, due back", tone: "critical", value: (s) => s.classes[i].returning },
+  ];
 
   const inUse = element("b");
   const limit = element("span", { id: `${name}-limit` });
   const waiting = element("b", { id: `${name}-waiting` });
   const queue = element("span", {}, waiting, "waiting");
   const meter = element("progress", { "aria-label": `${name} permits in use` });
-  const returning = element("small");
   return {
     node: element("section", { class: "card class", "data-tone": name },
-      element("header", {}, element("h3", { class: "dot" }, name), element("p", {}, purpose), returning),
+      element("header", {}, element("h3", { class: "dot" }, name), element("p", {}, purpose)),
       element("div", { class: "figures" }, element("span", {}, inUse, "of ", limit, " in use"), queue),
       meter,
       chart(`${name} permits in use`, held),
-      chart(`${name} requests waiting`, [{ label: "waiting", tone: "warning", value: (s) => s.classes[i].waiting }]),
+      chart(`${name} requests waiting`, queued),
       axis()),
     show(c) {
       inUse.textContent = number(c.in_use);
       limit.textContent = number(c.limit);
       waiting.textContent = number(c.waiting);
       queue.classList.toggle("queued", c.waiting > 0);
-      returning.textContent = c.returning > 0 ? `${number(c.returning)} due back` : "";
       meter.value = c.in_use / Math.max(1, c.limit);
     },
   };
