@@ -60,6 +60,28 @@ func TestTimeInAQueueDoesNotCountAgainstTheBody(t *testing.T) {
 	})
 }
 
+func TestQueuedUploadHoldsUpNoOtherOnItsConnection(t *testing.T) {
+	t.Parallel()
+	queued, admit := make(chan struct{}), make(chan struct{})
+	s, client := wire{major: 2}.serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/queued" {
+			close(queued)
+			<-admit
+		}
+		readBody(w, r)
+	}, func(o *Options) { o.MaxBodySize = 8 << 20 })
+	upload := func(path string) string {
+		return answer(client.Post(s.URL()+path, "", strings.NewReader(strings.Repeat("x", 4_000_000))))
+	}
+	first := make(chan string, 1)
+	go func() { first <- upload("/queued") }()
+	<-queued
+	second := upload("/")
+	close(admit)
+	expect(t, second, "200 4000000 <nil>")
+	expect(t, <-first, "200 4000000 <nil>")
+}
+
 func TestAnswerDoesNotWaitForAnUnreadBody(t *testing.T) {
 	t.Parallel()
 	const half = "POST / HTTP/1.1\r\nHost: gate\r\nContent-Length: 8\r\n\r\nhalf"

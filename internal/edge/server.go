@@ -17,9 +17,14 @@ import (
 	"time"
 )
 
-// maxStreams is how many requests one HTTP/2 connection may carry at once. Each
-// shape parks one, and a load balancer sends many clients down one connection.
-const maxStreams = 1000
+// What one HTTP/2 connection may carry. Each shape parks a stream, and a load
+// balancer sends many clients down one connection. By default one upload that
+// waits for a permit would fill the whole window, and hold up all the others.
+const (
+	maxStreams       = 1000
+	streamWindow     = 256 << 10
+	connectionWindow = 3 << 20
+)
 
 // Options configures a Server. All but TLS and MinBodyRate must be set.
 type Options struct {
@@ -68,13 +73,17 @@ func Listen(opts Options) (*Server, error) {
 		Handler:                      http.HandlerFunc(s.serveHTTP),
 		DisableGeneralOptionsHandler: true,
 		Protocols:                    &protocols,
-		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: maxStreams},
 		TLSConfig:                    opts.TLS.Clone(),
 		MaxHeaderBytes:               opts.MaxHeaderSize,
 		ReadHeaderTimeout:            opts.HeaderTimeout,
 		IdleTimeout:                  opts.IdleTimeout,
 		ConnContext:                  markExcess,
 		ErrorLog:                     log.New(serverLog{opts.Logger}, "", 0),
+	}
+	s.server.HTTP2 = &http.HTTP2Config{
+		MaxConcurrentStreams:          maxStreams,
+		MaxReceiveBufferPerStream:     streamWindow,
+		MaxReceiveBufferPerConnection: connectionWindow,
 	}
 	return s, nil
 }
