@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/contrib/propagators/autoprop"
@@ -58,7 +59,7 @@ func readSettings() (settings, error) {
 	if s.exporters != nil {
 		var err error
 		s.propagator, err = readPropagator()
-		errs = append(errs, err)
+		errs = append(errs, err, checkSampler())
 	}
 	return s, errors.Join(errs...)
 }
@@ -84,6 +85,22 @@ func checkEndpoint() error {
 		return nil
 	}
 	return fmt.Errorf("%s must be an http:// or https:// URL such as http://collector:4318, with no quotes, user or password", variable)
+}
+
+// checkSampler catches what the SDK would take for an order to trace everything.
+func checkSampler() error {
+	sampler := strings.ToLower(strings.TrimSpace(os.Getenv("OTEL_TRACES_SAMPLER")))
+	switch strings.TrimPrefix(sampler, "parentbased_") {
+	case "", "always_on", "always_off":
+		return nil
+	case "traceidratio":
+		arg := strings.TrimSpace(os.Getenv("OTEL_TRACES_SAMPLER_ARG"))
+		if ratio, err := strconv.ParseFloat(arg, 64); arg == "" || err == nil && ratio >= 0 && ratio <= 1 {
+			return nil
+		}
+		return errors.New("OTEL_TRACES_SAMPLER_ARG must be a fraction from 0 to 1, such as 0.01")
+	}
+	return errors.New("OTEL_TRACES_SAMPLER must be always_on, always_off or traceidratio, each with or without parentbased_ before it")
 }
 
 // readPropagator leaves baggage out of the default: the gate reads none, and

@@ -94,10 +94,12 @@ func TestBadVariablesAreNamedAndNotQuoted(t *testing.T) {
 		"EXPORTER_OTLP_ENDPOINT=http://u:hunter2@127.0.0.1:1",
 		`EXPORTER_OTLP_TRACES_ENDPOINT="http://127.0.0.1:1"`,
 		"PROPAGATORS=hunter2",
+		"TRACES_SAMPLER=hunter2",
+		"TRACES_SAMPLER_ARG=10%",
 		"RESOURCE_ATTRIBUTES=hunter2",
 	} {
 		t.Run(pair, func(t *testing.T) {
-			_, err := start(t, "EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1", pair)
+			_, err := start(t, "EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1", "TRACES_SAMPLER=TraceIdRatio", pair)
 			name, _, _ := strings.Cut(pair, "=")
 			if got := fmt.Sprint(err); !strings.HasPrefix(got, "OTEL_"+name+" must") || strings.Contains(got, "hunter2") {
 				t.Errorf("got %q, want what OTEL_%s must be", got, name)
