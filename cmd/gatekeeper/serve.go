@@ -36,8 +36,12 @@ func runServe(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	return s.run(ctx)
+	err = s.run(ctx)
+	s.close()
+	if err == nil {
+		logger.Info("gatekeeper stopped")
+	}
+	return err
 }
 
 // run listens and serves until ctx ends, then drains.
@@ -73,13 +77,12 @@ func (s *service) run(ctx context.Context) error {
 
 	<-ctx.Done()
 	operator.Unready()
-	if errors.Is(context.Cause(ctx), errTerminated) {
+	if errors.Is(context.Cause(ctx), errTerminated) && s.cfg.ShutdownDelay > 0 {
 		s.logger.Info("shutting down after a delay", "delay", s.cfg.ShutdownDelay.String())
 		time.Sleep(s.cfg.ShutdownDelay)
 	}
 	s.drain(front)
 	back.Close() // last, so that the drain can be watched
-	s.logger.Info("gatekeeper stopped")
 	return servers.Wait()
 }
 

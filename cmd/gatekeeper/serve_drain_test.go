@@ -1,4 +1,4 @@
-package main_test
+package main
 
 import (
 	"errors"
@@ -44,7 +44,7 @@ const (
 	poll     = "GET /v1/shape?offset=0_0&handle=h&live=true&table=ready"
 )
 
-func signal(t *testing.T, g *gatetest.Gate, sig os.Signal) {
+func sendSignal(t *testing.T, g *gatetest.Gate, sig os.Signal) {
 	t.Helper()
 	if err := g.Signal(sig); err != nil {
 		t.Fatal(err)
@@ -81,7 +81,7 @@ func TestDrainFinishesShortRequestsAndSendsTheRestBack(t *testing.T) {
 	retrying = append(retrying, send(t, g.URL, snapshot+"waiting"))
 	awaitMetric(t, g, 1, "gatekeeper_waiters", "class=initial")
 
-	signal(t, g, syscall.SIGTERM)
+	sendSignal(t, g, syscall.SIGTERM)
 	if got := whole(t, stream); got != "200 data: one\n\n" {
 		t.Errorf("the stream ended as %q, want its one event", got)
 	}
@@ -108,7 +108,7 @@ func TestDrainFinishesShortRequestsAndSendsTheRestBack(t *testing.T) {
 func TestSIGTERMServesOnWhileUnreadyUntilASecondSignal(t *testing.T) {
 	g := gateBefore(t, slowElectric(nil), "SHUTDOWN_DELAY=1h")
 	mentions(t, send(t, g.AdminURL, "GET /readyz").answer(t), "200")
-	signal(t, g, syscall.SIGTERM)
+	sendSignal(t, g, syscall.SIGTERM)
 	gatetest.Eventually(t, func() error {
 		if got := send(t, g.AdminURL, "GET /readyz").answer(t); !strings.HasPrefix(got, "503") {
 			return fmt.Errorf("/readyz says %q", got)
@@ -116,7 +116,7 @@ func TestSIGTERMServesOnWhileUnreadyUntilASecondSignal(t *testing.T) {
 		return nil
 	})
 	mentions(t, send(t, g.URL, snapshot+"new").answer(t), "200 []")
-	signal(t, g, syscall.SIGTERM)
+	sendSignal(t, g, syscall.SIGTERM)
 	expectExit(t, g, 143)
 }
 
@@ -125,7 +125,7 @@ func TestSIGINTSkipsTheDelayAndTheGraceEnds(t *testing.T) {
 	send(t, g.URL, "GET /v1/health?table=slow") // holds no permit
 	stuck := send(t, g.URL, snapshot+"slow")
 	awaitMetric(t, g, 1, "gatekeeper_permits_in_use")
-	signal(t, g, os.Interrupt)
+	sendSignal(t, g, os.Interrupt)
 	mentions(t, stuck.answer(t), "503", `"reason":"draining"`)
 	expectExit(t, g, 0)
 	mentions(t, g.Log(), "outlasted the grace")

@@ -1,4 +1,4 @@
-package main_test
+package main
 
 import (
 	"bufio"
@@ -15,6 +15,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/coder/websocket"
 
 	"github.com/gatekeeper/gatekeeper/internal/gatetest"
 )
@@ -97,6 +99,28 @@ func TestEveryMethodAndPathReachesTheUpstreamUntouched(t *testing.T) {
 	}
 }
 
+func TestWebSocketPassesEveryLayerAndEndsWithTheDrain(t *testing.T) {
+	g := gateBefore(t, func(w http.ResponseWriter, r *http.Request) {
+		if socket, err := websocket.Accept(w, r, nil); err == nil {
+			conn := websocket.NetConn(r.Context(), socket, websocket.MessageText)
+			defer conn.Close()
+			_, _ = io.Copy(conn, conn)
+		}
+	}, "PROTOCOL=generic", "ACCESS_LOG=true", "OTEL_TRACES_EXPORTER=console", "SHUTDOWN_GRACE=1h")
+	socket, _, err := websocket.Dial(t.Context(), g.URL+"/room", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn := websocket.NetConn(t.Context(), socket, websocket.MessageText)
+	defer conn.Close()
+	fmt.Fprintln(conn, "ping")
+	line, _ := bufio.NewReader(conn).ReadString('\n')
+	mentions(t, line, "ping")
+	awaitMetric(t, g, 1, "gatekeeper_permits_in_use")
+	sendSignal(t, g, os.Interrupt)
+	expectExit(t, g, 0)
+}
+
 func TestOneLineGivesTheSettingsInForce(t *testing.T) {
 	g := gateBefore(t, echo, "INITIAL_LIMIT= 7 ", "ADMIN_TOKEN=hunter2", "MAX_CONNECTIONS=50", "EXISTING_LIMIT=50",
 		"PORT=tcp://10.0.0.11:8080", "SERVICE_HOST=10.0.0.11", "GOMEMLIMIT=300MiB")
@@ -111,6 +135,17 @@ func TestOneLineGivesTheSettingsInForce(t *testing.T) {
 	}
 	if log := g.Log(); strings.Contains(log, "WARN") || strings.Contains(log, "hunter2") {
 		t.Errorf("got a warning or the token in:\n%s", log)
+	}
+}
+
+func TestCollectorIsTunedUnlessTheUserHasDoneSo(t *testing.T) {
+	awaitMetric(t, gateBefore(t, echo, "GOGC=50"), 50, "go_gc_gogc_percent")
+	metrics, err := gateBefore(t, echo, "GOGC=").Metrics(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := metrics.Sum("go_gc_gogc_percent"); got <= 100 {
+		t.Errorf("an idle gate collects at %v%%, want more than Go's 100%%", got)
 	}
 }
 
