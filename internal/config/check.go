@@ -1,7 +1,9 @@
 package config
 
 import (
+	"net"
 	"net/netip"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -133,7 +135,16 @@ func (a Address) answers(host, port string) bool {
 	own, to := hostAddr(ownHost), hostAddr(host)
 	return host == ownHost || own.IsValid() && own == to ||
 		(own.IsUnspecified() || own.IsLoopback()) && to.IsUnspecified() ||
-		own.IsUnspecified() && to.IsLoopback()
+		own.IsUnspecified() && (to.IsLoopback() || isThisHost(host))
+}
+
+// isThisHost reports whether host is this machine's name, or one of its addresses.
+func isThisHost(host string) bool {
+	name, _ := os.Hostname()
+	addrs, _ := net.InterfaceAddrs() // a machine that cannot tell is not checked
+	return strings.EqualFold(host, name) || slices.ContainsFunc(addrs, func(a net.Addr) bool {
+		return strings.HasPrefix(a.String(), host+"/")
+	})
 }
 
 // hostAddr returns the address that host stands for, or the zero Addr if only

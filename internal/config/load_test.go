@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"log/slog"
+	"net"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -141,6 +143,21 @@ func TestBadSettingsNameTheVariableAndWhatIsAllowed(t *testing.T) {
 		_, _, err := load(strings.Split(c.pairs, "|")...)
 		if got := fmt.Sprint(err); !strings.HasPrefix(got, Prefix+c.want) || strings.Contains(got, "\n") {
 			t.Errorf("%s gave %q, want the one error %q", c.pairs, got, Prefix+c.want)
+		}
+	}
+}
+
+func TestUpstreamMayNotBeThisHostUnderAnotherName(t *testing.T) {
+	name, _ := os.Hostname()
+	hosts := []string{name}
+	addrs, _ := net.InterfaceAddrs()
+	for _, addr := range addrs {
+		host, _, _ := strings.Cut(addr.String(), "/")
+		hosts = append(hosts, host)
+	}
+	for _, host := range hosts {
+		if _, _, err := load("LISTEN_ADDR=:3000", "UPSTREAM_URL=http://"+net.JoinHostPort(host, "3000")); !strings.Contains(fmt.Sprint(err), "own address") {
+			t.Errorf("an upstream at %s gave %v, want an error about a loop", host, err)
 		}
 	}
 }
