@@ -240,7 +240,7 @@ func TestQuietConnectionsAreClosed(t *testing.T) {
 
 func TestOnlyFaultsOfOursAreLoggedAsErrors(t *testing.T) {
 	t.Parallel()
-	var log syncBuffer
+	var log strings.Builder // read once the connections have closed
 	files := newPair(t)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: files.issue(t, "gate")}}}
 	s := start(t, func(http.ResponseWriter, *http.Request) { panic("boom") }, func(o *Options) {
