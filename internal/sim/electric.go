@@ -131,25 +131,28 @@ func Tables(n int) []string {
 	return tables
 }
 
-// Seed makes each table's unfiltered shape ready without a snapshot, unless it
-// is registered already. It returns an up-to-date client for each table given.
+// Seed calls [Electric.SeedShape] for each table's unfiltered shape.
 func (e *Electric) Seed(tables ...string) []Client {
 	clients := make([]Client, len(tables))
 	for i, table := range tables {
-		def := definition{Shape: Shape{Table: table}}
-		cost := e.opts.SnapshotOf(def.Shape)
-
-		e.mu.Lock()
-		s := e.findLocked(def)
-		if s == nil {
-			s = e.registerLocked(def, cost)
-			close(s.started)
-			close(s.written)
-		}
-		clients[i] = Client{Shape: def.Shape, Handle: s.handle, Offset: offsetAfter(s.changes)}
-		e.mu.Unlock()
+		clients[i] = e.SeedShape(Shape{Table: table})
 	}
 	return clients
+}
+
+// SeedShape makes a shape ready without a snapshot, unless it is registered
+// already, and returns a client that is up to date with it.
+func (e *Electric) SeedShape(shape Shape) Client {
+	def, cost := definition{Shape: shape}, e.opts.SnapshotOf(shape)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s := e.findLocked(def)
+	if s == nil {
+		s = e.registerLocked(def, cost)
+		close(s.started)
+		close(s.written)
+	}
+	return Client{Shape: shape, Handle: s.handle, Offset: offsetAfter(s.changes)}
 }
 
 // Replica returns a second instance that starts from a copy of e's storage.
