@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"time"
 )
 
@@ -80,7 +79,7 @@ func (d *Demo) run(ctx context.Context, gateURL, adminURL string) error {
 		}
 	}
 	d.screen.say(fmt.Sprintf(suggestions, gateURL, adminURL, d.opts.Snapshot))
-	return d.live(ctx)
+	return d.live(ctx, gateURL)
 }
 
 const introduction = `
@@ -130,31 +129,6 @@ func (d *Demo) compare(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-}
-
-// live writes to the tables, and plays the redeploys that are asked for.
-func (d *Demo) live(ctx context.Context) error {
-	const writesPerFrame = 4
-	s, recovering := d.gated, false
-	for tick(ctx) {
-		select {
-		case <-d.redeploy:
-			d.screen.say("Redeploying Electric...")
-			if err := redeploy(s); err != nil {
-				return err
-			}
-			recovering = true
-		default:
-		}
-		for range writesPerFrame {
-			s.electric.Change(s.tables[rand.N(len(s.tables))])
-		}
-		if now := s.score(); recovering && now.over() {
-			d.screen.say(now.summary())
-			recovering = false
-		}
-	}
-	return nil
 }
 
 // tick waits for the next frame, and reports whether the show goes on.

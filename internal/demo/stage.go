@@ -13,9 +13,15 @@ const (
 	outage   = time.Second
 )
 
+// tables are those of a small issue tracker, each as often as it is popular.
+var tables = []string{
+	"issues", "issues", "issues", "issues", "issues", "comments", "comments", "comments", "comments",
+	"notifications", "notifications", "notifications", "projects", "projects", "labels", "members", "drafts",
+}
+
 // A stage is one simulator and its clients.
 type stage struct {
-	tables   []string
+	size     int
 	electric *sim.Electric
 	server   *sim.Server
 	crowd    *sim.Crowd // nil until filled
@@ -23,21 +29,24 @@ type stage struct {
 }
 
 func newStage(opts Options) (*stage, error) {
-	electric := sim.New(sim.Options{Pool: poolSize, Snapshot: sim.Snapshot{Time: opts.Snapshot}})
+	electric := sim.New(sim.Options{Pool: poolSize, Snapshot: sim.Snapshot{Time: opts.Snapshot, Subset: opts.Snapshot / 2}})
 	server, err := sim.Listen(electric)
 	if err != nil {
 		return nil, err
 	}
-	return &stage{tables: sim.Tables(opts.Clients), electric: electric, server: server}, nil
+	return &stage{size: opts.Clients, electric: electric, server: server}, nil
 }
 
 // fill connects the clients to url, and waits until their polls are parked.
 func (s *stage) fill(ctx context.Context, url string) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	s.crowd = sim.NewCrowd(sim.CrowdOptions{URL: url}, s.electric.Seed(s.tables...))
-	if err := s.electric.Await(ctx, func(now sim.Stats) bool { return now.Parked >= len(s.tables) }); err != nil {
-		return fmt.Errorf("only %d of %d clients could connect; try fewer with --clients", s.electric.Stats().Parked, len(s.tables))
+	s.crowd = sim.NewCrowd(sim.CrowdOptions{URL: url}, nil)
+	for user := range s.size {
+		s.crowd.Add(s.electric.SeedShape(sim.Shape{Table: tables[user%len(tables)], Where: fmt.Sprint("user_id = ", user)}))
+	}
+	if err := s.electric.Await(ctx, func(now sim.Stats) bool { return now.Parked >= s.size }); err != nil {
+		return fmt.Errorf("only %d of %d clients could connect; try fewer with --clients", s.electric.Stats().Parked, s.size)
 	}
 	return nil
 }
