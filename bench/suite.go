@@ -163,6 +163,9 @@ func (s *suite) publish(fresh, recorded report.Results) error {
 		return nil
 	}
 	maps.Copy(recorded, fresh)
+	if err := os.MkdirAll(filepath.Dir(s.resultsPath()), 0o755); err != nil {
+		return err
+	}
 	if err := recorded.Save(s.resultsPath()); err != nil {
 		return err
 	}
