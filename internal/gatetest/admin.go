@@ -107,3 +107,19 @@ func hasLabels(pairs string, labels []string) bool {
 	}
 	return true
 }
+
+// Idle returns nil if nobody waits and every permit admitted has been released.
+// Otherwise it says what is still there.
+func (g *Gate) Idle(ctx context.Context) error {
+	m, err := g.Metrics(ctx)
+	if err != nil {
+		return err
+	}
+	admitted, released := m.Sum("gatekeeper_admitted_total"), m.Sum("gatekeeper_permits_released_total")
+	inUse, waiters := m.Sum("gatekeeper_permits_in_use"), m.Sum("gatekeeper_waiters")+m["gatekeeper_collapse_followers"]
+	if admitted != released || inUse != 0 || waiters != 0 {
+		return fmt.Errorf("the gate is not idle: %.0f permits admitted, %.0f released, %.0f in use; %.0f requests wait",
+			admitted, released, inUse, waiters)
+	}
+	return nil
+}

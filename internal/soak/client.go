@@ -1,0 +1,148 @@
+package soak
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// secret is in every request, and must be in no log.
+const secret = "soak-secret"
+
+// huge names a resource that does not fit into a connection's buffers, so that a
+// client that stops reading it blocks the gate's write.
+const (
+	huge     = "huge"
+	hugeSize = 8 << 20
+)
+
+// How rarely a client misbehaves.
+const (
+	hangUpOneIn = 10
+	stallOneIn  = 300
+)
+
+// A script is a client's knowledge of its protocol.
+type script interface {
+	// open turns to a resource, from its start.
+	open(name string)
+	// next returns the request to send.
+	next(random *rand.Rand) (method, target, body string)
+	// learn takes in the upstream's answer to it.
+	learn(resp *http.Response)
+}
+
+// A client sends one request after another.
+type client struct {
+	lane      *lane
+	id        int
+	rand      *rand.Rand
+	script    script
+	transport http.RoundTripper
+	writes    int
+}
+
+func newTransport(http2 bool) *http.Transport {
+	t := &http.Transport{MaxIdleConnsPerHost: math.MaxInt, DisableCompression: true, Protocols: new(http.Protocols)}
+	t.Protocols.SetHTTP1(!http2)
+	t.Protocols.SetUnencryptedHTTP2(http2)
+	return t
+}
+
+func (c *client) run(ctx context.Context) {
+	c.script.open(c.lane.pick(c.rand))
+	for sleep(ctx, around(c.rand, c.lane.opts.Think)) {
+		stall := c.rand.IntN(stallOneIn) == 0
+		if stall {
+			c.script.open(huge)
+		}
+		event, err := c.exchange(ctx, stall)
+		if err != nil {
+			c.lane.tally.problem(err)
+		} else {
+			c.lane.tally.count(event)
+		}
+		if stall || c.rand.IntN(10) == 0 {
+			c.script.open(c.lane.pick(c.rand))
+		}
+	}
+}
+
+// exchange sends one request, and says how it ended. An error is a fault of the
+// gate's.
+func (c *client) exchange(ctx context.Context, stall bool) (Event, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	method, target, body := c.script.next(c.rand)
+	req, err := http.NewRequestWithContext(ctx, method, c.lane.gate.URL+target, strings.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	// Clients of one tenant may share a poll, and no others.
+	req.Header.Set("Authorization", fmt.Sprint("Bearer ", secret, c.id%2))
+	if method == http.MethodPost {
+		c.writes++
+		req.Header.Set(writerHeader, strconv.Itoa(c.id))
+		req.Header.Set(writeHeader, strconv.Itoa(c.writes))
+	}
+	patience := 2 * longPoll // for a stream, which would go on
+	if c.rand.IntN(hangUpOneIn) == 0 {
+		patience = around(c.rand, creationTime)
+	}
+	defer time.AfterFunc(patience, cancel).Stop()
+
+	asked := describe(req, []byte(body))
+	resp, err := c.transport.RoundTrip(req)
+	if err != nil {
+		return c.broken(ctx, Unanswered), nil
+	}
+	defer resp.Body.Close()
+	if resp.Header.Get(recordHeader) == "" {
+		return c.refusal(ctx, asked, resp)
+	}
+	if stall {
+		sleep(ctx, 2*stallTimeout)
+	}
+	var got digest
+	if _, err := io.Copy(&got, resp.Body); err != nil {
+		return c.broken(ctx, Cut), nil
+	}
+	c.script.learn(resp)
+	return Verified, c.lane.notary.verify(asked, resp, got)
+}
+
+// refusal checks an answer that did not come from the upstream.
+func (c *client) refusal(ctx context.Context, asked string, resp *http.Response) (Event, error) {
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		return c.broken(ctx, Cut), nil
+	}
+	switch resp.StatusCode {
+	case http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		wait, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
+		if wait > 0 && json.Valid([]byte(cmp.Or(string(body), "{}"))) && !strings.Contains(string(body), secret) {
+			return Refused, nil
+		}
+	case http.StatusBadGateway:
+		if resp.Request.Method == http.MethodDelete { // which takes no permit, and so is not held
+			return Refused, nil
+		}
+	}
+	return "", fmt.Errorf("%s got an answer that is neither the upstream's nor a refusal: %s %v %.200q", asked, resp.Status, resp.Header, body)
+}
+
+// broken names an exchange that failed as the client could see.
+func (c *client) broken(ctx context.Context, otherwise Event) Event {
+	if ctx.Err() != nil {
+		return HungUp
+	}
+	return otherwise
+}

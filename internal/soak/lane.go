@@ -1,0 +1,162 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"net/http"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/sim"
+)
+
+// Times are short, so that a run meets each of them often.
+const (
+	longPoll     = 3 * time.Second
+	stallTimeout = time.Second
+	creationTime = 20 * time.Millisecond
+	changeEvery  = 200 * time.Millisecond
+)
+
+// An upstream is a service whose data can change.
+type upstream interface {
+	sim.Service
+	// Change adds to the named resources, which answers their polls.
+	Change(names ...string)
+	// Migrate loses every resource, and keeps every connection.
+	Migrate()
+}
+
+// A lane is one protocol's clients, gate and upstream.
+type lane struct {
+	protocol
+	opts     Options
+	upstream upstream
+	notary   *notary
+	server   *sim.Server
+	gate     *gatetest.Gate
+	tally    *tally
+}
+
+func runLane(ctx context.Context, p protocol, opts Options) (result Result, err error) {
+	l := &lane{protocol: p, opts: opts, upstream: p.upstream(), tally: newTally()}
+	l.notary = newNotary(l.upstream, l.rand(0), l.tally)
+	if l.server, err = sim.Listen(l.notary); err != nil {
+		return result, err
+	}
+	defer l.server.Close()
+	if l.gate, err = l.startGate(ctx); err != nil {
+		return result, err
+	}
+	defer l.gate.Kill()
+	before, err := l.measure(ctx)
+	if err != nil {
+		return result, err
+	}
+
+	result = Result{Protocol: p.name, Before: before, Peak: before}
+	err = l.play(ctx, &result.Peak)
+	l.judge(context.WithoutCancel(ctx), &result)
+	result.Counts, result.Problems = l.tally.counts, l.tally.problems
+	return result, err
+}
+
+// rand returns the nth of the lane's sources of randomness.
+func (l *lane) rand(n int) *rand.Rand {
+	return rand.New(rand.NewPCG(l.opts.Seed, uint64(crc32.ChecksumIEEE([]byte(l.name)))<<32|uint64(n)))
+}
+
+func (l *lane) startGate(ctx context.Context) (*gatetest.Gate, error) {
+	cmd := exec.Command(l.opts.Binary)
+	settings := append([]string{
+		"UPSTREAM_URL=" + l.server.URL, "PROTOCOL=" + l.name, "ADMIN_PPROF=true",
+		"STALL_TIMEOUT=" + stallTimeout.String(), "RESPONSE_TIMEOUT=" + (5 * longPoll).String(),
+	}, l.settings...)
+	if limit := l.opts.MemoryCap; limit > 0 {
+		cmd = exec.Command("sh", "-c", `ulimit -d "$1" && exec "$0"`, l.opts.Binary, strconv.FormatInt(limit>>10, 10))
+		// The kernel also counts what Go has mapped and handed back.
+		settings = append(settings, "GOMEMLIMIT="+strconv.FormatInt(limit/2, 10))
+	}
+	return gatetest.Start(ctx, cmd, settings...)
+}
+
+// play runs the traffic and the faults until the time is up or the gate dies.
+func (l *lane) play(ctx context.Context, peak *Usage) error {
+	ctx, cancel := context.WithTimeout(ctx, l.opts.Duration)
+	transports := []*http.Transport{newTransport(false), newTransport(true)}
+	var running sync.WaitGroup
+	defer func() {
+		cancel()
+		running.Wait()
+		for _, t := range transports {
+			t.CloseIdleConnections()
+		}
+	}()
+
+	for i := range l.opts.Clients {
+		c := &client{lane: l, id: i, rand: l.rand(3 + i), script: l.script(), transport: transports[0]}
+		if i%4 == 3 {
+			c.transport = transports[1]
+		}
+		running.Go(func() { c.run(ctx) })
+	}
+	running.Go(func() {
+		for random := l.rand(1); sleep(ctx, changeEvery); {
+			l.upstream.Change(l.pick(random))
+		}
+	})
+	running.Go(func() {
+		defer cancel()
+		l.watch(ctx, peak)
+	})
+	return l.makeTrouble(ctx, l.rand(2))
+}
+
+// pick names a resource. Half the time it is one of a popular few, so that polls
+// collapse and creations have followers.
+func (l *lane) pick(random *rand.Rand) string {
+	if random.IntN(2) == 0 {
+		return "r" + strconv.Itoa(random.IntN(4))
+	}
+	return "r" + strconv.Itoa(random.IntN(4*l.opts.Clients))
+}
+
+// judge checks the gate once the traffic has ended, and stops it.
+func (l *lane) judge(ctx context.Context, result *Result) {
+	select {
+	case <-l.gate.Exited():
+		l.tally.problem(fmt.Errorf("the gate died: %w\n%s", l.gate.Wait(ctx), crash(l.gate.Log())))
+		return
+	default:
+	}
+	if err := l.settle(ctx, result); err != nil {
+		l.tally.problem(err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, gatetest.Patience)
+	defer cancel()
+	if err := l.gate.Stop(ctx); err != nil {
+		l.tally.problem(fmt.Errorf("the gate did not stop cleanly: %w", err))
+	}
+	for line := range strings.Lines(l.gate.Log()) {
+		if strings.Contains(line, "panic") || strings.Contains(line, secret) {
+			l.tally.problem(fmt.Errorf("the gate logged %.2000s", line))
+		}
+	}
+}
+
+// crash returns the start of what is not a record in a log.
+func crash(log string) string {
+	var text strings.Builder
+	for line := range strings.Lines(log) {
+		if !strings.HasPrefix(line, "{") {
+			text.WriteString(line)
+		}
+	}
+	return fmt.Sprintf("%.4000s", text.String())
+}
