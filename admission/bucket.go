@@ -138,11 +138,13 @@ func (b *Bucket) Acquire(ctx context.Context, t Ticket) (*Permit, error) {
 }
 
 // RetryAfter books a return for one who was turned away, and says how long they
-// should stay away: 1 to 30 whole seconds.
-func (b *Bucket) RetryAfter() time.Duration {
+// should stay away: 1 to 30 whole seconds. Those who want the same piece of work
+// done pass the same job, a hash of it, and add to the backlog once. Zero is a job
+// like no other.
+func (b *Bucket) RetryAfter(job uint64) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.diary.book(time.Now(), b.rateLocked())
+	return b.diary.book(time.Now(), b.rateLocked(), job)
 }
 
 // Stats returns the bucket's state.

@@ -17,6 +17,6 @@ func ExampleBucket() {
 	defer permit.Release()
 
 	_, err = bucket.Acquire(context.Background(), admission.Ticket{Client: "b"})
-	fmt.Println(err, "- retry after", bucket.RetryAfter())
+	fmt.Println(err, "- retry after", bucket.RetryAfter(0))
 	// Output: admission: the queue is full - retry after 1s
 }

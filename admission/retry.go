@@ -22,6 +22,14 @@ func Jitter() time.Duration {
 type diary struct {
 	pages [maxSpread + 1]page // a ring, indexed by Unix time
 	last  int64               // the latest second with a booking
+	// jobs remembers which work is booked. A job that has been pushed out by
+	// another is booked again, which only spreads the returns a little further.
+	jobs [1024]booking
+}
+
+type booking struct {
+	job    uint64
+	second int64
 }
 
 type page struct {
@@ -31,8 +39,12 @@ type page struct {
 
 // book takes the first second that has fewer bookings than can be served in it,
 // filling the first few evenly. If all are full it takes the emptiest.
-func (d *diary) book(now time.Time, rate float64) time.Duration {
+func (d *diary) book(now time.Time, rate float64, job uint64) time.Duration {
 	today := now.Unix()
+	booked := &d.jobs[job%uint64(len(d.jobs))]
+	if job != 0 && booked.job == job && booked.second > today {
+		return Jitter()
+	}
 	best := d.page(today + 1)
 	for ahead := int64(2); ahead <= maxSpread; ahead++ {
 		if ahead > minSpread && float64(best.bookings) < rate {
@@ -43,6 +55,7 @@ func (d *diary) book(now time.Time, rate float64) time.Duration {
 		}
 	}
 	best.bookings++
+	*booked = booking{job, best.second}
 	d.last = max(d.last, best.second)
 	return time.Duration(best.second-today) * time.Second
 }

@@ -27,7 +27,7 @@ func TestReturnsAreSpreadOverTheBacklog(t *testing.T) {
 				cycle(b, tt.each, Created)
 				told := map[time.Duration]int{}
 				for range tt.refusals {
-					told[b.RetryAfter()]++
+					told[b.RetryAfter(0)]++
 				}
 				seconds := slices.Sorted(maps.Keys(told))
 				if seconds[0] != time.Second || len(seconds) < tt.seconds-1 || len(seconds) > tt.seconds+1 {
@@ -39,12 +39,24 @@ func TestReturnsAreSpreadOverTheBacklog(t *testing.T) {
 				if got := b.Stats().Returning; got != tt.refusals {
 					t.Errorf("returning = %d, want %d", got, tt.refusals)
 				}
-				if time.Sleep(31 * time.Second); b.Stats().Returning != 0 || b.RetryAfter() != time.Second {
+				if time.Sleep(31 * time.Second); b.Stats().Returning != 0 || b.RetryAfter(0) != time.Second {
 					t.Error("old bookings still count")
 				}
 			})
 		})
 	}
+}
+
+func TestOneJobIsBookedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, told := adaptive(), map[time.Duration]bool{}
+		for range 1000 {
+			told[b.RetryAfter(7)] = true
+		}
+		if got := b.Stats().Returning; got != 1 || len(told) != 5 {
+			t.Errorf("%d bookings, with returns in %d seconds; want 1 and 5", got, len(told))
+		}
+	})
 }
 
 func TestJitterCoversOneToFiveSeconds(t *testing.T) {

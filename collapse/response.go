@@ -32,14 +32,15 @@ func shareable(header, outer http.Header) bool {
 			return false
 		}
 	}
-	public := false
+	public, quoted := false, false
 	for directive := range tokens(header["Cache-Control"]) {
 		switch name, _, _ := strings.Cut(strings.ToLower(directive), "="); name {
 		case "public":
-			public = true
+			public = public || !quoted
 		case "private", "no-store", "no-cache":
 			return false
 		}
+		quoted = quoted || strings.Contains(directive, `"`) // its commas may not be the list's
 	}
 	return public
 }

@@ -58,7 +58,6 @@ func (v *visit) create() error {
 		v.landings++
 		return errAgain
 	case err != nil:
-		v.booked = errors.Is(err, refusal(Quarantined)) || !c.seat.Book()
 		return err
 	case v.ready() || v.r.Context().Err() != nil:
 		permit.Release()

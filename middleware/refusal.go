@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"encoding/binary"
 	"io"
 	"net/http"
 	"strconv"
@@ -69,10 +70,7 @@ func (v *visit) refuse(reason Reason) {
 	if (reason == Full || reason == Timeout) && v.class == admission.Initial && g.state.Load().health == protocol.Down {
 		reason = Upstream
 	}
-	retryAfter := admission.Jitter()
-	if reason != Draining && !v.booked {
-		retryAfter = g.buckets[v.class].RetryAfter()
-	}
+	retryAfter := v.retryAfter(reason)
 	v.noteRefusal(reason, retryAfter)
 
 	status := http.StatusServiceUnavailable
@@ -81,6 +79,17 @@ func (v *visit) refuse(reason Reason) {
 	}
 	v.reply(status, retryAfter, `{"code":"concurrent_request_limit_exceeded","message":"gatekeeper: `+reasons[reason].message+
 		`","class":"`+v.class.String()+`","reason":"`+reason.String()+`"}`)
+}
+
+func (v *visit) retryAfter(reason Reason) time.Duration {
+	if reason == Draining || reason == Quarantined {
+		return admission.Jitter() // it is no part of this gate's backlog
+	}
+	var job uint64
+	if v.class == admission.Initial { // one creation serves all its clients
+		job = binary.LittleEndian.Uint64(v.shape.Key[:])
+	}
+	return v.gate.buckets[v.class].RetryAfter(job)
 }
 
 func (v *visit) noteRefusal(reason Reason, retryAfter time.Duration) {

@@ -33,8 +33,7 @@ type visit struct {
 	waited   time.Duration // in all
 	reported time.Duration // the part of it that earlier permits have reported
 	replays  int
-	landings int  // flights that landed, and yet left it without a resource
-	booked   bool // another request's refusal already stands for its creation
+	landings int // flights that landed, and yet left it without a resource
 
 	// Most visits have one exchange, which this saves an allocation.
 	first exchange

@@ -34,7 +34,6 @@ type flight struct {
 	open   chan struct{}   // closed when everybody is to go alone
 	landed context.Context // done when the resource is ready
 	land   context.CancelFunc
-	booked atomic.Bool
 
 	// Guarded by Flights.mu.
 	turns      map[admission.Ticket]*turn

@@ -62,10 +62,6 @@ func (s *Seat) Alone() bool {
 	}
 }
 
-// Book reports true for one seat of a flight. However many of them are turned
-// away, they stand for one creation in the backlog.
-func (s *Seat) Book() bool { return !s.flight.booked.Swap(true) }
-
 // Land tells everybody who waits for the resource that it is ready.
 func (s *Seat) Land() {
 	fs := s.flights

@@ -1,0 +1,305 @@
+package collapse_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/collapse"
+	"github.com/gatekeeper/gatekeeper/middleware"
+)
+
+const poll = "/v1/shape?table=t&offset=0_0&handle=h&live=true"
+
+// A rig is a collapser before an upstream that answers after a second.
+type rig struct {
+	*collapse.Collapser
+	t               *testing.T
+	handler         http.Handler
+	calls, canceled atomic.Int32
+}
+
+// public answers with the number of the call.
+func public(w http.ResponseWriter, call int32) {
+	w.Header().Add("Cache-Control", "public, max-age=5")
+	fmt.Fprint(w, "call ", call)
+}
+
+func bubble(t *testing.T, opts collapse.Options, answer func(w http.ResponseWriter, call int32), test func(*testing.T, *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		c, err := collapse.New(opts)
+		if err != nil {
+			t.Fatal(err)
+		}
+		r := &rig{Collapser: c, t: t}
+		r.handler = c.Handler(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			if req.Context().Err() != nil {
+				return
+			}
+			call := r.calls.Add(1)
+			select {
+			case <-time.After(time.Second):
+				answer(w, call)
+			case <-req.Context().Done():
+				r.canceled.Add(1)
+			}
+		}))
+		test(t, r)
+		equal(t, "followers left behind", c.Stats().Followers, 0)
+	})
+}
+
+type client struct {
+	*httptest.ResponseRecorder
+	hangUp  context.CancelFunc
+	done    chan struct{}
+	aborted bool
+	stalls  bool // it accepts nothing
+	until   time.Time
+}
+
+func (c *client) SetWriteDeadline(t time.Time) error {
+	c.until = t
+	return nil
+}
+
+func (c *client) Write(p []byte) (int, error) {
+	if c.stalls {
+		time.Sleep(time.Until(c.until))
+		return 0, io.ErrClosedPipe
+	}
+	return c.ResponseRecorder.Write(p)
+}
+
+// start sends a GET with headers given as "Name: value".
+func (r *rig) start(target string, headers ...string) *client {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	req := httptest.NewRequestWithContext(ctx, http.MethodGet, target, nil)
+	for _, line := range headers {
+		name, value, _ := strings.Cut(line, ": ")
+		req.Header.Add(name, value)
+	}
+	c := &client{ResponseRecorder: httptest.NewRecorder(), hangUp: cancel, done: make(chan struct{})}
+	go func() {
+		defer close(c.done)
+		defer func() { c.aborted = recover() != nil }()
+		r.handler.ServeHTTP(c, req)
+	}()
+	synctest.Wait()
+	return c
+}
+
+func (c *client) body() string {
+	<-c.done
+	return c.Body.String()
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s = %.80v, want %.80v", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+func TestIdenticalPollsShareOneRequestAndNothingIsKept(t *testing.T) {
+	bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
+		var clients []*client
+		for i := range 500 {
+			n := fmt.Sprint(i)
+			clients = append(clients, r.start(poll, "Authorization: same",
+				"traceparent: "+n, "tracestate: "+n, "X-Request-Id: "+n, "User-Agent: "+n, "X-Forwarded-For: "+n))
+		}
+		equal(t, "stats while parked", r.Stats(), collapse.Stats{Followers: 499})
+		for _, c := range clients {
+			equal(t, "body", c.body(), "call 1")
+			equal(t, "header", c.Header().Get("Cache-Control"), "public, max-age=5")
+		}
+		equal(t, "stats afterwards", r.Stats(), collapse.Stats{Shared: 499})
+		equal(t, "the next poll", r.start(poll, "Authorization: same").body(), "call 2")
+	})
+}
+
+func TestRequestsThatDifferAreNeverCollapsed(t *testing.T) {
+	bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
+		const read = "/v1/shape?table=t&offset=-1"
+		clients := []*client{
+			r.start(poll), r.start(poll + "&cursor=2"), r.start(poll + "&secret=s"), r.start("http://other" + poll),
+			r.start(poll, "Authorization: a"), r.start(poll, "Authorization: b"), r.start(poll, "Cookie: a"),
+			r.start(poll, "Accept-Encoding: gzip"), r.start(poll, "If-None-Match: e"), r.start(poll, "Origin: o"),
+			r.start(poll, "A: 1", "A: 2"), r.start(poll, "A: 1, 2"), r.start(poll, "A: "),
+			r.start(read), r.start(read), r.start(poll + "&live_sse=true"), r.start(poll + "&live_sse=true"),
+		}
+		for i, c := range clients {
+			equal(t, "body", c.body(), fmt.Sprint("call ", i+1))
+		}
+	})
+}
+
+func TestWhatIsShared(t *testing.T) {
+	tests := []struct {
+		header http.Header
+		shared bool
+	}{
+		{http.Header{"Cache-Control": {"max-age=5", "PUBLIC"}, "Vary": {"Origin, Accept"}}, true},
+		{http.Header{"Cache-Control": {"max-age=5"}}, false},
+		{http.Header{"Cache-Control": {`public, private="x"`}}, false},
+		{http.Header{"Cache-Control": {"public, no-store"}}, false},
+		{http.Header{"Cache-Control": {"public"}, "Set-Cookie": {"a=b"}}, false},
+		{http.Header{"Cache-Control": {"public"}, "Vary": {"*"}}, false},
+		{http.Header{"Cache-Control": {"public"}, "Vary": {"Origin, user-agent"}}, false},
+		{http.Header{"Cache-Control": {"public"}, "Vary": {"Tracestate"}}, true},
+		{http.Header{"Cache-Control": {"public"}, "Vary": {"X-Forwarded-For"}}, false},
+		{http.Header{"Cache-Control": {"public"}, "Trailer": {"Sum"}}, false},
+		{http.Header{"Cache-Control": {"public"}, "Content-Length": {"99"}}, false},
+	}
+	for _, tt := range tests {
+		answer := func(w http.ResponseWriter, call int32) {
+			maps.Copy(w.Header(), tt.header)
+			fmt.Fprint(w, "call ", call)
+		}
+		bubble(t, collapse.Options{}, answer, func(t *testing.T, r *rig) {
+			leader, follower := r.start(poll, "User-Agent: a"), r.start(poll, "User-Agent: b")
+			equal(t, "the leader's body", leader.body(), "call 1")
+			equal(t, fmt.Sprint("shared with ", tt.header), follower.body() == "call 1", tt.shared)
+		})
+	}
+}
+
+func TestPrivateShapeIsLeftAloneForAWhile(t *testing.T) {
+	for status, want := range map[int]int{http.StatusOK: 0, http.StatusServiceUnavailable: 1} {
+		bubble(t, collapse.Options{}, func(w http.ResponseWriter, _ int32) { w.WriteHeader(status) }, func(t *testing.T, r *rig) {
+			followers := func() int {
+				defer r.start(poll).body()
+				defer r.start(poll).body()
+				return r.Stats().Followers
+			}
+			equal(t, "followers at first", followers(), 1)
+			equal(t, "followers next", followers(), want)
+			time.Sleep(time.Minute)
+			equal(t, "followers a minute later", followers(), 1)
+		})
+	}
+}
+
+func TestHeadersFromFurtherOutStayWithTheirClient(t *testing.T) {
+	bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
+		inner := r.handler
+		r.handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			if id := req.Header.Get("X-Request-Id"); id != "" {
+				w.Header().Set("Set-Cookie", "session="+id)
+			}
+			inner.ServeHTTP(w, req)
+		})
+		r.start(poll, "X-Request-Id: leader")
+		for c, want := range map[*client]string{r.start(poll, "X-Request-Id: own"): "[session=own]", r.start(poll): "[]"} {
+			equal(t, "body", c.body(), "call 1")
+			equal(t, "cookies", fmt.Sprint(c.Header()["Set-Cookie"]), want)
+		}
+	})
+}
+
+func TestPollEndsOnlyWhenAllHaveLeft(t *testing.T) {
+	bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
+		a, b := r.start(poll), r.start(poll)
+		a.hangUp()
+		synctest.Wait()
+		c := r.start(poll)
+		equal(t, "bodies", b.body()+c.body(), "call 1call 1")
+
+		a, b = r.start(poll), r.start(poll)
+		a.hangUp()
+		b.hangUp()
+		synctest.Wait()
+		equal(t, "canceled", r.canceled.Load(), 1)
+		equal(t, "a newcomer's body", r.start(poll).body(), "call 3")
+	})
+}
+
+func TestStalledClientsHoldUpNobody(t *testing.T) {
+	bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
+		start, clients := time.Now(), []*client{r.start(poll), r.start(poll), r.start(poll)}
+		clients[0].stalls, clients[1].stalls = true, true
+		equal(t, "body", clients[2].body(), "call 1")
+		equal(t, "time for the sound client", time.Since(start), time.Second)
+		for _, c := range clients[:2] {
+			c.body()
+			equal(t, "cut", c.aborted, true)
+		}
+		equal(t, "time for the others", time.Since(start), 31*time.Second)
+	})
+}
+
+func TestNobodyGetsAFragment(t *testing.T) {
+	answer := func(w http.ResponseWriter, call int32) {
+		if public(w, call); call == 1 {
+			w.(http.Flusher).Flush()
+			panic(http.ErrAbortHandler)
+		}
+	}
+	bubble(t, collapse.Options{}, answer, func(t *testing.T, r *rig) {
+		leader, follower := r.start(poll), r.start(poll)
+		equal(t, "the follower's body", follower.body(), "call 2")
+		equal(t, "the leader's body", leader.body(), "")
+		equal(t, "the leader was cut", leader.aborted, true)
+	})
+}
+
+func TestPastTheLimitsNothingIsLost(t *testing.T) {
+	big := strings.Repeat("0123456789abcdef", 1<<16)
+	answer := func(w http.ResponseWriter, call int32) {
+		public(w, call)
+		io.WriteString(w, big)
+	}
+	bubble(t, collapse.Options{MaxFollowers: 1}, answer, func(t *testing.T, r *rig) {
+		leader, follower, surplus := r.start(poll), r.start(poll), r.start(poll)
+		equal(t, "the leader's body", leader.body(), "call 1"+big)
+		equal(t, "the body of one too many", surplus.body(), "call 2"+big)
+		equal(t, "the follower's body", follower.body(), "call 3"+big)
+	})
+}
+
+func TestFollowersOfARefusedLeaderDoNotWaitTwice(t *testing.T) {
+	bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
+		gate, err := middleware.New(middleware.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		gate.Pause()
+		r.handler = r.Handler(gate.Handler(http.NotFoundHandler()))
+		start := time.Now()
+		for _, c := range []*client{r.start(poll), r.start(poll), r.start(poll)} {
+			equal(t, "refused for a timeout", strings.Contains(c.body(), `"reason":"timeout"`), true)
+		}
+		equal(t, "time", time.Since(start), 20*time.Second)
+	})
+}
+
+func FuzzOnlyPublicIsShared(f *testing.F) {
+	f.Add("public, max-age=5")
+	f.Add(`ext="a, public, b", max-age=5`)
+	f.Fuzz(func(t *testing.T, cacheControl string) {
+		answer := func(w http.ResponseWriter, call int32) {
+			w.Header().Set("Cache-Control", cacheControl)
+			fmt.Fprint(w, call)
+		}
+		bubble(t, collapse.Options{}, answer, func(t *testing.T, r *rig) {
+			var unquoted string
+			for i, part := range strings.Split(strings.ToLower(cacheControl), `"`) {
+				if i%2 == 0 {
+					unquoted += part
+				}
+			}
+			if a, b := r.start(poll), r.start(poll); a.body() == b.body() && !strings.Contains(unquoted, "public") {
+				t.Errorf("shared under %q", cacheControl)
+			}
+		})
+	})
+}

@@ -1,0 +1,129 @@
+package middleware_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/middleware"
+)
+
+func TestFirstRequestsShareOneCreation(t *testing.T) {
+	for line, want := range map[string]string{"table=t&offset=-1": "200", "table=t&offset=0_0&handle=dead": "409"} {
+		bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+			r.upstream.snapshot = time.Second
+			calls := r.crowd(1000, line)
+			equal(t, "followers", r.initial().Followers, 999)
+			wantOutcome(t, want, calls...)
+			equal(t, "initial permits", strings.Count(strings.Join(r.classes(), " "), "initial"), 1)
+		})
+	}
+}
+
+func TestLeaderWithAWrongSecretHarmsNobody(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		leader := r.start("table=t&offset=0_0&handle=dead&secret=wrong")
+		wantOutcome(t, "200", r.crowd(100, "table=t&offset=-1")...)
+		wantOutcome(t, "401", leader)
+	})
+}
+
+func TestRejectedShapeIsNotServedOneAtATime(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		start := time.Now()
+		wantOutcome(t, "400", r.crowd(1000, "table=bad&offset=-1")...)
+		equal(t, "time for all", time.Since(start), (2+63)*10*time.Millisecond) // two alone, then 16 at once
+	})
+}
+
+func TestFailedProbeRefusesTheClient(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		wantOutcome(t, "503 initial upstream", r.get("table=broken&offset=0_0&handle=h"))
+		equal(t, "requests with the handle", r.upstream.count("handle"), 0)
+	})
+}
+
+func TestProbeAsksOnlyWhetherTheShapeExists(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		var seen []string
+		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool {
+			seen = append(seen, fmt.Sprint(req.Method, " ", req.URL.RawQuery, " ", req.Header))
+			return false
+		})
+		r.get("POST table=t&offset=0_0&handle=t-0", header("Authorization", "a"), header("If-None-Match", "e"))
+		equalList(t, "requests", seen,
+			"GET table=t&offset=now map[Authorization:[a]]",
+			"POST table=t&offset=0_0&handle=t-0 map[Authorization:[a] If-None-Match:[e]]")
+	})
+}
+
+func TestCreationKeepsItsPermitWhenItsClientLeaves(t *testing.T) {
+	for _, line := range []string{"table=a&offset=-1", "table=a&offset=0_0&handle=dead"} {
+		bubble(t, fixed(1), func(t *testing.T, r *rig) {
+			r.upstream.snapshot = time.Second
+			r.start(line).hangUp()
+			equal(t, "time for the next creation", r.get("table=b&offset=-1").took, 2*time.Second)
+			r.get("table=a&offset=-1")
+			equalList(t, "permits", r.classes(), "initial", "initial", "existing")
+		})
+	}
+}
+
+func TestOneClientCannotStarveAnother(t *testing.T) {
+	other := func(r *http.Request) { r.RemoteAddr = "192.0.2.99:1" }
+	for _, table := range []string{"own", "t49"} {
+		bubble(t, fixed(1), func(t *testing.T, r *rig) {
+			r.upstream.snapshot = 100 * time.Millisecond
+			greedy := r.crowd(50, "table=t#&offset=-1")
+			equal(t, "time for "+table, r.get("table="+table+"&offset=-1", other).took, 300*time.Millisecond)
+			wantOutcome(t, "200", greedy...)
+		})
+	}
+}
+
+func TestBackgroundWaitsBehindClientsWithoutLimit(t *testing.T) {
+	bubble(t, fixed(1), func(t *testing.T, r *rig) {
+		r.upstream.snapshot = 15 * time.Second
+		r.start("table=a&offset=-1")
+		warming := r.start("table=b&offset=-1", func(req *http.Request) { *req = *req.WithContext(middleware.Background(req.Context())) })
+		equal(t, "time for a client", r.get("table=c&offset=-1").took, 30*time.Second)
+		wantOutcome(t, "200", warming)
+		equal(t, "time in the background", warming.took, 45*time.Second)
+	})
+}
+
+type policy func(middleware.Creation) (func(middleware.Outcome), bool)
+
+func (p policy) Admit(c middleware.Creation) (func(middleware.Outcome), bool) { return p(c) }
+
+func TestPolicySeesOnlyCreations(t *testing.T) {
+	var heard []string
+	opts := middleware.Options{Policy: policy(func(c middleware.Creation) (func(middleware.Outcome), bool) {
+		return func(o middleware.Outcome) { heard = append(heard, fmt.Sprint(c.Client, " ", c.Name, " ", o)) }, c.Name != "denied"
+	})}
+	bubble(t, opts, func(t *testing.T, r *rig) {
+		r.upstream.snapshot = time.Second
+		wantOutcome(t, "200", r.crowd(5, "table=t&offset=-1")...)
+		wantOutcome(t, "500", r.get("table=broken&offset=-1"))
+		wantOutcome(t, "429 initial quarantined", r.get("table=denied&offset=-1"))
+		equal(t, "denied requests upstream", r.upstream.count("denied"), 0)
+		equalList(t, "outcomes", heard, "192.0.2.1 t {200 true false}", "192.0.2.1 broken {500 false false}")
+	})
+}
+
+func TestPanicBeforeThePermitReleasesNothing(t *testing.T) {
+	opts := fixed(1)
+	opts.Policy = policy(func(c middleware.Creation) (func(middleware.Outcome), bool) {
+		if c.Request.URL.Query().Has("secret") {
+			panic("policy")
+		}
+		return nil, true
+	})
+	bubble(t, opts, func(t *testing.T, r *rig) {
+		equal(t, "panic", r.get("table=t&offset=-1&secret=s").panicked, "policy")
+		equalList(t, "releases", r.reasons())
+		wantOutcome(t, "200", r.get("table=t&offset=-1"))
+	})
+}

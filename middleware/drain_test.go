@@ -1,0 +1,71 @@
+package middleware_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/middleware"
+)
+
+func TestDrainEndsWhatWouldNeverEnd(t *testing.T) {
+	bubble(t, fixed(1), func(t *testing.T, r *rig) {
+		r.get("table=known&offset=-1")
+		r.upstream.snapshot = 3 * time.Second
+		poll := r.start("table=known&offset=0_0&handle=known-0&live")
+		creation := r.start("table=a&offset=-1")
+		waiters := []*call{r.start("table=a&offset=-1"), r.start("table=b&offset=-1")}
+
+		equal(t, "error", r.Drain(t.Context()), nil)
+		wantOutcome(t, "200", creation)
+		wantOutcome(t, "503 existing draining", poll, r.get("table=known&offset=-1"))
+		wantOutcome(t, "503 initial draining", append(waiters, r.get("table=c&offset=-1"))...)
+		equal(t, "time for the poll and the waiters", poll.took+waiters[0].took+waiters[1].took, 0)
+	})
+}
+
+func TestDrainEndsAStreamBetweenEvents(t *testing.T) {
+	tests := map[string]struct {
+		writes []string
+		want   string
+	}{
+		"before any event":   {[]string{"", "data: 1\n\n"}, ""},
+		"between two":        {[]string{"data: 1\r\n\r\n", "data: 2\n\n"}, "data: 1\r\n\r\n"},
+		"within one":         {[]string{"data: 1\n\ndata: 2\n", "data: 3\n\ndata: 4\n\n"}, "data: 1\n\ndata: 2\ndata: 3\n\n"},
+		"within its newline": {[]string{"data: 1\r\n\r", "\ndata: 2"}, "data: 1\r\n\r\n"},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+				r.handler = r.Handler(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+					w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
+					for _, text := range tt.writes {
+						io.WriteString(w, text)
+						sleep(req, time.Second)
+					}
+					<-req.Context().Done()
+					panic(http.ErrAbortHandler) // as a proxy does
+				}))
+				c := r.start("table=t&offset=-1")
+				equal(t, "error", r.Drain(t.Context()), nil)
+				wantOutcome(t, "200", c)
+				equal(t, "body", c.Body.String(), tt.want)
+			})
+		})
+	}
+}
+
+func TestDrainCutsWhatOutlastsItsContext(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.upstream.setIntercept(trickle)
+		download := r.start("table=slow&offset=-1")
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		equal(t, "timed out", errors.Is(r.Drain(ctx), context.DeadlineExceeded), true)
+		equal(t, "end", download.wait().panicked, http.ErrAbortHandler.Error())
+		equal(t, "time", download.took, 20*time.Second)
+	})
+}
