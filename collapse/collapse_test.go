@@ -62,7 +62,7 @@ type client struct {
 	hangUp  context.CancelFunc
 	done    chan struct{}
 	aborted bool
-	stalls  bool // it accepts nothing
+	stalls  atomic.Bool // it accepts nothing
 	until   time.Time
 }
 
@@ -72,7 +72,7 @@ func (c *client) SetWriteDeadline(t time.Time) error {
 }
 
 func (c *client) Write(p []byte) (int, error) {
-	if c.stalls {
+	if c.stalls.Load() {
 		time.Sleep(time.Until(c.until))
 		return 0, io.ErrClosedPipe
 	}
@@ -226,7 +226,8 @@ func TestPollEndsOnlyWhenAllHaveLeft(t *testing.T) {
 func TestStalledClientsHoldUpNobody(t *testing.T) {
 	bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
 		start, clients := time.Now(), []*client{r.start(poll), r.start(poll), r.start(poll)}
-		clients[0].stalls, clients[1].stalls = true, true
+		clients[0].stalls.Store(true)
+		clients[1].stalls.Store(true)
 		equal(t, "body", clients[2].body(), "call 1")
 		equal(t, "time for the sound client", time.Since(start), time.Second)
 		for _, c := range clients[:2] {
@@ -256,7 +257,7 @@ func TestPastTheLimitsNothingIsLost(t *testing.T) {
 	big := strings.Repeat("0123456789abcdef", 1<<16)
 	answer := func(w http.ResponseWriter, call int32) {
 		public(w, call)
-		io.WriteString(w, big)
+		fmt.Fprint(w, big)
 	}
 	bubble(t, collapse.Options{MaxFollowers: 1}, answer, func(t *testing.T, r *rig) {
 		leader, follower, surplus := r.start(poll), r.start(poll), r.start(poll)
@@ -291,13 +292,13 @@ func FuzzOnlyPublicIsShared(f *testing.F) {
 			fmt.Fprint(w, call)
 		}
 		bubble(t, collapse.Options{}, answer, func(t *testing.T, r *rig) {
-			var unquoted string
+			var unquoted strings.Builder
 			for i, part := range strings.Split(strings.ToLower(cacheControl), `"`) {
 				if i%2 == 0 {
-					unquoted += part
+					unquoted.WriteString(part)
 				}
 			}
-			if a, b := r.start(poll), r.start(poll); a.body() == b.body() && !strings.Contains(unquoted, "public") {
+			if a, b := r.start(poll), r.start(poll); a.body() == b.body() && !strings.Contains(unquoted.String(), "public") {
 				t.Errorf("shared under %q", cacheControl)
 			}
 		})

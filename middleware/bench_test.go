@@ -51,7 +51,7 @@ func BenchmarkRequest(b *testing.B) {
 			handle, body := []string{"101-1700000000000000"}, []byte("[]")
 			h := gate.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				w.Header()["Electric-Handle"] = handle
-				w.Write(body)
+				_, _ = w.Write(body)
 			}))
 			if bc.collapsed {
 				collapser, _ := collapse.New(collapse.Options{}) // the zero options are valid

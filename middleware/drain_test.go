@@ -3,7 +3,7 @@ package middleware_test
 import (
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -43,7 +43,7 @@ func TestDrainEndsAStreamBetweenEvents(t *testing.T) {
 				r.handler = r.Handler(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 					w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 					for _, text := range tt.writes {
-						io.WriteString(w, text)
+						fmt.Fprint(w, text)
 						sleep(req, time.Second)
 					}
 					<-req.Context().Done()

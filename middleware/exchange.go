@@ -38,7 +38,7 @@ func (v *visit) exchange(permit *admission.Permit, c *creation) *exchange {
 		x = new(exchange)
 	}
 	x.visit, x.permit, x.creation = v, permit, c
-	x.writer.x, x.out.w = x, v.w
+	x.writer, x.out.w = writer{x: x}, v.w
 	x.info = Permit{Class: v.class, Key: v.shape.Key, Name: v.shape.Name, Since: time.Now(), Waited: v.waited - v.reported}
 	v.reported = v.waited
 	return x

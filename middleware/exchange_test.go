@@ -1,7 +1,7 @@
 package middleware_test
 
 import (
-	"io"
+	"fmt"
 	"net/http"
 	"testing"
 	"time"
@@ -18,16 +18,16 @@ var exits = []struct {
 	name, reason, panicked string
 	serve                  http.HandlerFunc
 }{
-	{"success", "done", "", func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "abc") }},
+	{"success", "done", "", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "abc") }},
 	{"silence", "done", "", func(http.ResponseWriter, *http.Request) {}},
 	{"error", "error", "", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }},
 	{"panic", "panic", "boom", func(http.ResponseWriter, *http.Request) { panic("boom") }},
 	{"abort", "error", http.ErrAbortHandler.Error(), func(w http.ResponseWriter, _ *http.Request) {
-		io.WriteString(w, "abc")
+		fmt.Fprint(w, "abc")
 		panic(http.ErrAbortHandler)
 	}},
 	{"disconnect", "canceled", "", func(w http.ResponseWriter, r *http.Request) {
-		io.WriteString(w, "abc")
+		fmt.Fprint(w, "abc")
 		<-r.Context().Done()
 	}},
 }
@@ -67,7 +67,7 @@ func TestStreamHoldsItsPermitToTheEnd(t *testing.T) {
 	bubble(t, fixed(1), func(t *testing.T, r *rig) {
 		r.handler = r.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			for range 3 {
-				io.WriteString(w, "data: x\n\n")
+				fmt.Fprint(w, "data: x\n\n")
 				w.(http.Flusher).Flush()
 				time.Sleep(time.Hour) // far beyond every timeout
 			}

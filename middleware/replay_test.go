@@ -1,7 +1,7 @@
 package middleware_test
 
 import (
-	"io"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -31,7 +31,7 @@ func starting(w http.ResponseWriter, r *http.Request) bool {
 	if r.URL.Path != "/v1/health" {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
-	io.WriteString(w, `{"status":"starting"}`)
+	fmt.Fprint(w, `{"status":"starting"}`)
 	return true
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -233,7 +232,7 @@ func (e *electric) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch table := q.Get("table"); {
 	case intercept != nil && intercept(w, r):
 	case r.URL.Path == "/v1/health":
-		io.WriteString(w, `{"status":"active"}`)
+		fmt.Fprint(w, `{"status":"active"}`)
 	case r.Method == http.MethodOptions:
 		w.WriteHeader(http.StatusNoContent)
 	case r.Method == http.MethodDelete:
@@ -271,7 +270,7 @@ func (e *electric) serveShape(w http.ResponseWriter, r *http.Request, table stri
 		delay = 20 * time.Second
 	}
 	if sleep(r, delay) {
-		io.WriteString(w, "[]")
+		fmt.Fprint(w, "[]")
 	}
 }
 

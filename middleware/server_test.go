@@ -46,7 +46,7 @@ func dial(t *testing.T, s *httptest.Server, text string) (net.Conn, *bufio.Reade
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	io.WriteString(conn, text)
+	fmt.Fprint(conn, text)
 	return conn, bufio.NewReader(conn)
 }
 
@@ -109,7 +109,7 @@ func TestProbeOfAnEndlessStreamEnds(t *testing.T) {
 func TestPanicInMidBodyAbortsTheResponseEvenUnderARecoverer(t *testing.T) {
 	r := newRig(t, middleware.Options{})
 	gate := r.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		io.WriteString(w, "half")
+		fmt.Fprint(w, "half")
 		w.(http.Flusher).Flush()
 		panic("boom")
 	}))
@@ -140,7 +140,7 @@ func TestResponseControllerAndHijackWorkThroughTheChain(t *testing.T) {
 		}
 		go func() { // outlives the handler
 			defer conn.Close()
-			io.Copy(conn, rw)
+			_, _ = io.Copy(conn, rw)
 		}()
 	})
 	s := listen(t, router)
@@ -189,7 +189,7 @@ func TestInformationalStatusIsNotTheAnswer(t *testing.T) {
 		w.WriteHeader(http.StatusEarlyHints)
 		w.WriteHeader(http.StatusConflict)
 	})))
-	fetch(t, s, "/v1/shape?table=t&offset=-1")
+	_, _ = fetch(t, s, "/v1/shape?table=t&offset=-1")
 	r.awaitPermits(0)
 	equal(t, "status", pluck(r, &r.released, func(p middleware.Release) int { return p.Status })[0], http.StatusConflict)
 	equal(t, "shapes known", r.Status().Shapes, 0)

@@ -1,6 +1,7 @@
 package middleware_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -15,7 +16,7 @@ import (
 func trickle(w http.ResponseWriter, r *http.Request) bool {
 	slow := strings.HasPrefix(r.URL.Query().Get("table"), "slow")
 	for ok := slow; ok; ok = sleep(r, time.Second) {
-		io.WriteString(w, "x")
+		fmt.Fprint(w, "x")
 	}
 	return slow
 }
@@ -77,7 +78,7 @@ func (c *slowClient) SetWriteDeadline(time.Time) error {
 func TestOnlyAStalledClientIsCut(t *testing.T) {
 	for accepts, want := range map[int]middleware.CutCause{10 << 20: "", 1 << 20: middleware.CutStalled} {
 		bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
-			gate := r.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Write(make([]byte, 10<<20)) }))
+			gate := r.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, 10<<20)) }))
 			r.handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 				gate.ServeHTTP(&slowClient{ResponseWriter: w, left: accepts, severed: make(chan struct{})}, req)
 			})

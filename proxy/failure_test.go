@@ -148,7 +148,7 @@ func TestTimeoutBoundsHeadersOnly(t *testing.T) {
 				time.Sleep(2 * timeout)
 				p.say("k")
 			}
-			io.Copy(io.Discard, p)
+			_, _ = io.Copy(io.Discard, p)
 		}), func(o *Options) { o.ResponseTimeout = timeout })))
 		status, _ := again(t, client, "GET /silent")
 		equal(t, "status without headers", status, http.StatusGatewayTimeout)
@@ -165,7 +165,7 @@ func TestClientThatLeavesEndsItsPollUpstream(t *testing.T) {
 			p.say(ok)
 			p.head()
 			close(parked)
-			io.Copy(io.Discard, p)
+			_, _ = io.Copy(io.Discard, p)
 			close(ended)
 		}))
 		client := connect(t, front)

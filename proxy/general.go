@@ -78,7 +78,7 @@ func (p *Proxy) serveGeneral(w http.ResponseWriter, r *http.Request, path string
 		BufferPool: generalBuffers{},
 		ErrorLog:   discardLog,
 		Rewrite:    func(pr *httputil.ProxyRequest) { t.rewrite(pr.Out, path, header) },
-		ModifyResponse: func(resp *http.Response) error {
+		ModifyResponse: func(*http.Response) error {
 			maps.Copy(w.Header(), own)
 			noSniff(w.Header())
 			return nil

@@ -110,7 +110,7 @@ func TestBodyAndTrailersReachTheUpstream(t *testing.T) {
 }
 
 func TestBadBodyIsTheClientsFault(t *testing.T) {
-	upstream := script(t, func(p peer, _ int) { io.Copy(io.Discard, p) })
+	upstream := script(t, func(p peer, _ int) { _, _ = io.Copy(io.Discard, p) })
 	front := listen(t, http.MaxBytesHandler(paths["direct"].to(t, upstream), 4))
 	for chunks, want := range map[string]int{"zz\r\n": http.StatusBadRequest, "5\r\nhello\r\n0\r\n\r\n": http.StatusRequestEntityTooLarge} {
 		client := connect(t, front)
@@ -121,7 +121,7 @@ func TestBadBodyIsTheClientsFault(t *testing.T) {
 }
 
 func TestHTTPSUpstream(t *testing.T) {
-	upstream := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.RemoteAddr) }))
+	upstream := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RemoteAddr) }))
 	defer upstream.Close()
 	onBothPaths(t, func(t *testing.T, via path) {
 		front := listen(t, via.to(t, upstream.URL, func(o *Options) {
@@ -144,7 +144,7 @@ func TestWebSocket(t *testing.T) {
 		if c, err := websocket.Accept(w, r, nil); err == nil {
 			conn := websocket.NetConn(context.Background(), c, websocket.MessageText)
 			defer conn.Close()
-			io.Copy(conn, conn)
+			_, _ = io.Copy(conn, conn)
 		}
 	}))
 	front, gate := gated(t, paths["direct"], upstream.URL)
@@ -152,7 +152,7 @@ func TestWebSocket(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.Write(t.Context(), websocket.MessageText, []byte("ping"))
+	_ = c.Write(t.Context(), websocket.MessageText, []byte("ping"))
 	_, echo, _ := c.Read(t.Context())
 	equal(t, "echo", string(echo), "ping")
 	equal(t, "permits while open", len(gate.Permits()), 1)

@@ -104,7 +104,7 @@ func TestStreamIsPassedOnAsItComes(t *testing.T) {
 			w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 			w.(http.Flusher).Flush()
 			for event := range events {
-				io.WriteString(w, event)
+				fmt.Fprint(w, event)
 				w.(http.Flusher).Flush()
 			}
 		}))
@@ -115,7 +115,7 @@ func TestStreamIsPassedOnAsItComes(t *testing.T) {
 		for _, event := range []string{"data: 1\n\n", "data: " + strings.Repeat("2", 50_000) + "\n\n"} {
 			events <- event
 			got := make([]byte, len(event))
-			io.ReadFull(resp.Body, got)
+			_, _ = io.ReadFull(resp.Body, got)
 			equal(t, "event", string(got), event)
 		}
 	})

@@ -3,6 +3,7 @@ package proxy
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -65,7 +66,7 @@ type peer struct {
 	in *bufio.Reader
 }
 
-func (p peer) say(text string) { io.WriteString(p, text) }
+func (p peer) say(text string) { fmt.Fprint(p, text) }
 
 // head reads the head of a message, and returns "" if there is none.
 func (p peer) head() string {
