@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,13 +30,13 @@ type trial struct {
 	Scenario, Peer string
 	Options        herd.Options
 
-	heavy bool
+	weight int64
 }
 
 func runHerd(ctx context.Context, args []string) error {
 	s := newSuite("herd", herd.Tables())
 	peerRuns := s.flags.Int("peer-runs", 1, "measurements of each case for peers other than gatekeeper")
-	jobs := s.flags.Int64("jobs", 8, "measurements at once; they mostly sleep")
+	jobs := s.flags.Int64("jobs", 8, "measurements at once; they mostly sleep, but some count as 4 or 8")
 	verbose := s.flags.Bool("v", false, "print the state twice a second, and gatekeeper's log")
 	defer s.close()
 	if err := s.open(ctx, args); err != nil {
@@ -49,22 +50,19 @@ func runHerd(ctx context.Context, args []string) error {
 		return err
 	}
 
-	var light, heavy []trial
-	for round := range max(s.runs, *peerRuns) {
-		for _, scenario := range herd.Scenarios() {
-			for _, name := range s.chosen[scenario.Name] {
-				t := trial{scenario.Name, name, herd.Options{Binary: s.binary, Settings: s.settings, Verbose: *verbose}, scenario.Heavy()}
-				switch {
-				case name == peer.Gatekeeper && round >= s.runs, name != peer.Gatekeeper && round >= *peerRuns:
-				case t.heavy:
-					heavy = append(heavy, t)
-				default:
-					light = append(light, t)
-				}
+	opts := herd.Options{Binary: s.binary, Settings: s.settings, Verbose: *verbose}
+	var trials []trial
+	for _, scenario := range herd.Scenarios() {
+		for _, name := range s.chosen[scenario.Name] {
+			runs := *peerRuns
+			if name == peer.Gatekeeper {
+				runs = s.runs
 			}
+			trials = append(trials, slices.Repeat([]trial{{scenario.Name, name, opts, min(scenario.Weight(name), *jobs)}}, runs)...)
 		}
 	}
-	fresh, failures := playAll(ctx, slices.Concat(light, heavy), *jobs)
+	slices.SortStableFunc(trials, func(a, b trial) int { return cmp.Compare(a.weight, b.weight) })
+	fresh, failures := playAll(ctx, trials, *jobs)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -88,7 +86,7 @@ func runHerd(ctx context.Context, args []string) error {
 	return errors.Join(os.WriteFile(filepath.Join(s.root, "docs", "img", "recovery.svg"), chart.Bytes(), 0o644), failures)
 }
 
-// playAll runs up to jobs trials at once, and a heavy one alone.
+// playAll runs trials side by side, up to a total weight of jobs.
 func playAll(ctx context.Context, trials []trial, jobs int64) (report.Results, error) {
 	var (
 		slots    = semaphore.NewWeighted(jobs)
@@ -98,18 +96,14 @@ func playAll(ctx context.Context, trials []trial, jobs int64) (report.Results, e
 		failures error
 	)
 	for i, t := range trials {
-		weight := int64(1)
-		if t.heavy {
-			weight = jobs
-		}
 		if i > 0 {
 			time.Sleep(stagger)
 		}
-		if slots.Acquire(ctx, weight) != nil {
+		if slots.Acquire(ctx, t.weight) != nil {
 			break
 		}
 		running.Go(func() {
-			defer slots.Release(weight)
+			defer slots.Release(t.weight)
 			run, err := t.spawn(ctx)
 			mu.Lock()
 			defer mu.Unlock()

@@ -49,7 +49,7 @@ func refuse(retryAfter, body string) http.HandlerFunc {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Retry-After", retryAfter)
 		w.WriteHeader(http.StatusServiceUnavailable)
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 	}
 }
 

@@ -149,11 +149,11 @@ func parseOffset(offset string) (int, bool) {
 // route returns the path as Plug matches it: empty segments are dropped, and the
 // rest are decoded one by one.
 func route(u *url.URL) string {
-	var path string
+	var path strings.Builder
 	for segment := range strings.SplitSeq(u.EscapedPath(), "/") {
 		if decoded, err := url.PathUnescape(segment); err == nil && decoded != "" {
-			path += "/" + url.PathEscape(decoded)
+			path.WriteString("/" + url.PathEscape(decoded))
 		}
 	}
-	return path
+	return path.String()
 }

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
 	"time"
@@ -38,24 +37,22 @@ func (x *exchange) serveSnapshot() {
 	if !x.begin("0_0", cacheSnapshot, !x.def.changesOnly) {
 		return
 	}
-	io.WriteString(x.w, "[")
+	x.write("[")
 	rows, padding := layout(x.shape.cost.Bytes)
 	if x.def.changesOnly {
 		rows = 0
 	}
 	for i := range rows {
 		if i > 0 {
-			io.WriteString(x.w, ",")
+			x.write(",")
 		}
-		if _, err := io.WriteString(x.w, x.row(-i, padding)); err != nil {
-			return
-		}
+		x.write(x.row(-i, padding))
 		if i == 0 {
 			x.cutIfAsked()
 			x.awaitLastRow()
 		}
 	}
-	io.WriteString(x.w, "]")
+	x.write("]")
 }
 
 // awaitLastRow holds a body open while its snapshot is still being written.
@@ -79,14 +76,14 @@ func (x *exchange) serveLog(from int, log logState) {
 	if !x.begin(offsetAfter(log.changes), cache, from < log.changes) {
 		return
 	}
-	io.WriteString(x.w, "[")
+	x.write("[")
 	if !x.fromNow() {
 		x.cutIfAsked()
 	}
 	for id := from + 1; id <= log.changes; id++ {
-		io.WriteString(x.w, x.row(id, 0)+",")
+		x.write(x.row(id, 0) + ",")
 	}
-	io.WriteString(x.w, upToDate(log.changes)+"]")
+	x.write(upToDate(log.changes) + "]")
 }
 
 func (x *exchange) servePoll(log logState) {
@@ -122,7 +119,7 @@ func (x *exchange) serveEvents(log logState) {
 			return
 		}
 		if !x.park(log, min(left, sseKeepAlive)) && left > sseKeepAlive {
-			io.WriteString(x.w, ": keep-alive\n\n")
+			x.write(": keep-alive\n\n")
 		}
 	}
 }

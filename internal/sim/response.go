@@ -93,7 +93,7 @@ func (x *exchange) reply(status int, cacheControl, body string) {
 		h.Set("Surrogate-Control", noStore)
 	}
 	x.w.WriteHeader(status)
-	io.WriteString(x.w, body)
+	x.write(body)
 }
 
 func (x *exchange) badRequest(why invalid) {
@@ -127,6 +127,6 @@ func (x *exchange) shapeGone(log logState) {
 	}
 }
 
-func (x *exchange) flush() {
-	_ = http.NewResponseController(x.w).Flush() // a client that has left shows in the context
-}
+// write and flush drop their errors: a client that has left shows in the context.
+func (x *exchange) write(text string) { _, _ = io.WriteString(x.w, text) }
+func (x *exchange) flush()            { _ = http.NewResponseController(x.w).Flush() }

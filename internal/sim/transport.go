@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -111,7 +112,7 @@ type pipeBody struct {
 
 func (b *pipeBody) Read(p []byte) (int, error) {
 	n, err := b.conn.Read(p)
-	if err == io.EOF && !b.whole.Load() {
+	if errors.Is(err, io.EOF) && !b.whole.Load() {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -51,11 +52,7 @@ func dial(ctx context.Context, addr string) (client, error) {
 }
 
 func (c client) send(target string) error {
-	request := "GET " + target + " HTTP/1.1\r\nHost: " + c.RemoteAddr().String() + "\r\n"
-	for _, header := range requestHeaders {
-		request += header + "\r\n"
-	}
-	_, err := io.WriteString(c, request+"\r\n")
+	_, err := fmt.Fprintf(c, "GET %s HTTP/1.1\r\nHost: %s\r\n%s\r\n\r\n", target, c.RemoteAddr(), strings.Join(requestHeaders, "\r\n"))
 	return err
 }
 

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -40,19 +41,19 @@ func ReserveCore() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cores := status.CpusAllowedList
+	var cores []string
+	for _, core := range status.CpusAllowedList {
+		cores = append(cores, strconv.FormatUint(core, 10))
+	}
 	if len(cores) < 2 {
 		return "", fmt.Errorf("the cost cases need two cores, and have %d", len(cores))
 	}
-	rest := strconv.FormatUint(cores[0], 10)
-	for _, core := range cores[1 : len(cores)-1] {
-		rest += "," + strconv.FormatUint(core, 10)
-	}
+	rest, last := strings.Join(cores[:len(cores)-1], ","), cores[len(cores)-1]
 	if out, err := exec.Command("taskset", "--all-tasks", "--cpu-list", "--pid", rest, strconv.Itoa(self.PID)).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("taskset: %w: %s", err, out)
 	}
 	runtime.SetDefaultGOMAXPROCS()
-	return strconv.FormatUint(cores[len(cores)-1], 10), nil
+	return last, nil
 }
 
 // Rounds returns how often the case is measured when n rounds are asked for.

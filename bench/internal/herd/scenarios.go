@@ -65,8 +65,17 @@ type Scenario struct {
 // Headline is the scenario that the chart shows.
 const Headline = "1600x250ms"
 
-// Heavy reports whether the scenario needs a small machine to itself.
-func (s Scenario) Heavy() bool { return s.shapes > 4000 }
+// Weight is how many ordinary trials this one counts as when they share a
+// machine. The bursts of its neighbours must not pass for gatekeeper's delay.
+func (s Scenario) Weight(through string) int64 {
+	switch {
+	case s.shapes > 4000:
+		return 8
+	case s.newcomers && through == peer.Gatekeeper:
+		return 4
+	}
+	return 1
+}
 
 func each(d time.Duration) func(int) time.Duration { return func(int) time.Duration { return d } }
 

@@ -96,9 +96,16 @@ func (l launch) command(name string) []string {
 	case Caddy:
 		return []string{"caddy", "run", "--config", file("Caddyfile")}
 	case Varnish:
+		// A request that is passed takes two threads, and one that waits for another's
+		// takes none. Spare threads on one core only slow the fan-out, to less than half.
+		threads, linger := "200", "0.05"
+		if l.Collapse {
+			threads, linger = "20", "0"
+		}
 		return []string{
 			"varnishd", "-F", "-j", "none", "-T", "none", "-n", file("varnish"), "-a", l.Listen, "-f", file("varnish.vcl"),
-			"-p", "listen_depth=4096", "-p", "thread_pool_min=500", "-p", "thread_queue_limit=10000", "-p", "timeout_idle=120",
+			"-p", "thread_pools=1", "-p", "thread_pool_min=" + threads, "-p", "thread_pool_max=" + threads,
+			"-p", "thread_queue_limit=10000", "-p", "listen_depth=4096", "-p", "timeout_linger=" + linger, "-p", "timeout_idle=120",
 		}
 	default: // NetHTTP is a hidden command of the benchmark itself.
 		return []string{os.Args[0], "origin", l.Listen}

@@ -122,7 +122,7 @@ func Number(v float64) string {
 // verdicts in the last column are long, and are not padded.
 func align(rows [][]string) string {
 	lines := make([]string, len(rows))
-	rule := ""
+	var rule strings.Builder
 	for col := range rows[0] {
 		if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[col] != "" }) {
 			continue
@@ -141,9 +141,9 @@ func align(rows [][]string) string {
 		for i, row := range rows {
 			lines[i] += fmt.Sprintf(format, width, row[col])
 		}
-		rule += "|" + dashes
+		rule.WriteString("|" + dashes)
 	}
-	return strings.Join(slices.Insert(lines, 1, rule), "|\n") + "|\n"
+	return strings.Join(slices.Insert(lines, 1, rule.String()), "|\n") + "|\n"
 }
 
 // Splice replaces what stands between <!-- bench:name --> and the next
