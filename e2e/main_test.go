@@ -1,0 +1,9 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+)
+
+func TestMain(m *testing.M) { gatetest.Main(m) }
