@@ -1,0 +1,93 @@
+package virtual
+
+import (
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/middleware"
+	"github.com/gatekeeper/gatekeeper/protocol"
+)
+
+// An audit keeps its own books of a gate's permits.
+type audit struct {
+	t       *testing.T
+	gate    *middleware.Gate
+	maxWait time.Duration // the longest that was ever in force
+
+	out, limit        [admission.Subset + 1]atomic.Int64 // by class
+	admitted, refused atomic.Int64
+}
+
+func newAudit(t *testing.T, gate *middleware.Gate) *audit {
+	a := &audit{t: t, gate: gate, maxWait: gate.Limits().MaxWait}
+	a.enforce(gate.Limits())
+	return a
+}
+
+// enforce says which limits are about to come into force.
+func (a *audit) enforce(l admission.Limits) {
+	for _, class := range admission.Classes() {
+		a.limit[class].Store(int64(l.For(class).Limit))
+	}
+}
+
+func (a *audit) Admitted(_ *http.Request, p middleware.Permit) {
+	a.admitted.Add(1)
+	if out, limit := a.out[p.Class].Add(1), a.limit[p.Class].Load(); out > limit {
+		a.t.Errorf("permit %d of %v was granted under a limit of %d", out, p.Class, limit)
+	}
+	a.checkWait(p.Waited)
+}
+
+func (a *audit) Released(_ *http.Request, r middleware.Release) {
+	if a.out[r.Class].Add(-1) < 0 {
+		a.t.Errorf("a permit of %v was released that was not out", r.Class)
+	}
+}
+
+func (a *audit) Refused(_ *http.Request, f middleware.Refusal) {
+	a.refused.Add(1)
+	a.checkWait(f.Waited)
+}
+
+func (a *audit) Changed(middleware.Change) {}
+
+func (a *audit) checkWait(waited time.Duration) {
+	if waited > a.maxWait {
+		a.t.Errorf("a request waited %v, past MaxWait", waited)
+	}
+}
+
+// check holds the books against a gate at rest.
+func (a *audit) check() {
+	status := a.gate.Status()
+	for _, c := range status.Classes {
+		if out := int(a.out[c.Class].Load()); c.InUse != out {
+			a.t.Errorf("%d requests hold a permit, but the bucket has %+v", out, c)
+		}
+		full := c.InUse >= int(a.limit[c.Class].Load()) ||
+			c.Class == admission.Initial && (c.Pending >= c.Window || status.Upstream == protocol.Down)
+		if c.Waiters > 0 && !full {
+			a.t.Errorf("requests wait though there is room: %+v", c)
+		}
+		if c.Followers > 0 && c.Waiters+c.InUse == 0 {
+			a.t.Errorf("requests follow nobody: %+v", c)
+		}
+	}
+}
+
+// close checks a gate that everybody has left.
+func (a *audit) close() {
+	a.check()
+	for _, c := range a.gate.Status().Classes {
+		if c.InUse+c.Pending+c.Waiters+c.Followers != 0 {
+			a.t.Errorf("everybody has left, but the bucket has %+v", c)
+		}
+	}
+	if held := a.gate.Permits(); len(held) > 0 {
+		a.t.Errorf("everybody has left, but %d permits are listed", len(held))
+	}
+}
