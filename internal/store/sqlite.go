@@ -33,10 +33,11 @@ func openSQLite(name string, create bool) (*Store, error) {
 		return nil, err
 	}
 	dsn := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: sqliteOptions}
-	db, err := sql.Open("sqlite", dsn.String())
+	connector, err := sqlite.NewConnector(dsn.String())
 	if err != nil {
 		return nil, err
 	}
+	db := sql.OpenDB(reusingConnector{connector})
 	db.SetMaxOpenConns(1)
 	return &Store{db: db, dialect: dialect{
 		river:     riversqlite.New(db),
