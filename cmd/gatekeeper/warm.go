@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -67,11 +68,17 @@ func runWarm(ctx context.Context, args []string) error {
 		return listShapes(ctx, st, os.Stdout)
 	}
 
-	s, err := newService(cfg, logger)
+	// The report says all that the gate would log. Only the proxy knows more: why
+	// it cannot connect.
+	s, err := newService(cfg, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
 	defer s.close()
+	s.logger = logger
+	if err := s.buildProxy(); err != nil {
+		return err
+	}
 	return s.warm(ctx, st, *restart)
 }
 

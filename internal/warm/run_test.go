@@ -68,7 +68,7 @@ func TestEachAnswerHasItsFate(t *testing.T) {
 			case table == "dropped" && first && offset == "0_0":
 				w.WriteHeader(http.StatusConflict)
 			case table == "cut" && first && offset == "0_1":
-				io.WriteString(w, "[")
+				_, _ = io.WriteString(w, "[")
 				w.(http.Flusher).Flush()
 				panic(http.ErrAbortHandler)
 			}
