@@ -31,7 +31,7 @@ type warmDisplay struct {
 func newWarmDisplay(out *os.File) *warmDisplay {
 	d := &warmDisplay{out: out}
 	if term.IsTerminal(int(out.Fd())) {
-		d.bar = progressbar.NewOptions(barSteps+1, // never full, which would end it
+		d.bar = progressbar.NewOptions(100,
 			progressbar.OptionSetWriter(out),
 			progressbar.OptionSetWidth(16),
 			progressbar.OptionSetPredictTime(false),
@@ -42,8 +42,6 @@ func newWarmDisplay(out *os.File) *warmDisplay {
 	return d
 }
 
-const barSteps = 1000
-
 func (d *warmDisplay) show(p warm.Progress) {
 	if p.Run != d.first.Run || p.Stage != d.first.Stage {
 		d.first, d.since, d.printed = p, time.Now(), time.Time{}
@@ -51,7 +49,8 @@ func (d *warmDisplay) show(p warm.Progress) {
 	switch {
 	case d.bar != nil:
 		d.bar.Describe(d.describe(p))
-		_ = d.bar.Set(barSteps * (p.Warmed + p.Failed) / max(p.Total(), 1)) // The run matters more than its display.
+		// A full bar would be over, though the run may have to start again.
+		_ = d.bar.Set(min(100*(p.Warmed+p.Failed)/max(p.Total(), 1), 99))
 	case time.Since(d.printed) >= lineEvery:
 		fmt.Fprintf(d.out, "Run %d: %s\n", p.Run, d.describe(p))
 		d.printed = time.Now()

@@ -112,11 +112,12 @@ func (w *Warmer) newQueue(run store.RunID, worker *worker) (*river.Client[*sql.T
 	workers := river.NewWorkers()
 	river.AddWorker(workers, worker)
 	// The gate is the throttle. A few workers more than it can admit keep a
-	// waiter ready for each permit that comes back.
-	limit := w.opts.Gate.Status().Limits.Initial
+	// waiter ready for each permit that comes back; it must have room for them all.
+	limits := w.opts.Gate.Limits()
+	count := min(2*limits.Initial, limits.Initial+32, limits.MaxWaiters, maxWorkers)
 	return w.opts.Store.NewQueue(&river.Config{
 		Workers:           workers,
-		Queues:            map[string]river.QueueConfig{run.Queue(): {MaxWorkers: min(2*limit, limit+32, maxWorkers)}},
+		Queues:            map[string]river.QueueConfig{run.Queue(): {MaxWorkers: count}},
 		PollOnly:          true,
 		FetchCooldown:     10 * time.Millisecond,
 		FetchPollInterval: w.poll,
