@@ -33,8 +33,8 @@ type exchange struct {
 
 // exchange prepares the exchange for a permit. The caller must run it.
 func (v *visit) exchange(permit *admission.Permit, c *creation) *exchange {
-	x := &v.first
-	if x.visit != nil {
+	x := &v.reading
+	if c != nil || x.visit != nil {
 		x = new(exchange)
 	}
 	x.visit, x.permit, x.creation = v, permit, c

@@ -28,6 +28,7 @@ type Gate struct {
 	holders   holders
 	watching  atomic.Bool // a sweep of the holders is due
 	surprises surprises
+	ramp      ramp
 	checker   checker
 
 	draining   context.Context // done once Drain has been called

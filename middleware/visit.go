@@ -35,8 +35,9 @@ type visit struct {
 	replays  int
 	landings int // flights that landed, and yet left it without a resource
 
-	// Most visits have one exchange, which this saves an allocation.
-	first exchange
+	// Most visits are one read, which this saves an allocation. A creation is not
+	// put here, where a parked poll would keep it and its flight alive.
+	reading exchange
 }
 
 func (v *visit) serve() {
@@ -65,6 +66,8 @@ func (v *visit) attempt() error {
 		if err := v.create(); !errors.Is(err, errProbed) {
 			return err
 		}
+	case v.shape.Poll && v.shape.Handle != "" && v.gate.opts.Exists == nil:
+		return v.poll()
 	}
 	return v.read()
 }

@@ -1,0 +1,43 @@
+package middleware_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/middleware"
+)
+
+const pollOfEach = "table=t#&offset=0_0&handle=t#-0&live"
+
+func TestWaveOfPollsCannotFloodANewUpstream(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.crowd(500, "table=t#&offset=-1")
+		r.upstream.loseShapes()
+		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool { return !sleep(req, 10*time.Millisecond) })
+		wantOutcome(t, "409", r.crowd(500, pollOfEach)...)
+		equal(t, "shapes created by a poll and not by a probe", 500-r.upstream.count("offset=now"), 16)
+	})
+}
+
+func TestWaveOfPollsIsSoonParkedAndAStreamIsNotHeldUp(t *testing.T) {
+	opts := middleware.Options{Limits: admission.Limits{Existing: 10_000}} // nobody may wait
+	bubble(t, opts, func(t *testing.T, r *rig) {
+		parked := func() int { return r.Status().Classes[admission.Existing].InUse }
+		r.crowd(1000, "table=t#&offset=-1")
+		r.crowd(1000, pollOfEach)
+		time.Sleep(151 * time.Millisecond)
+		equal(t, "polls of the wave that are parked", parked(), 1000)
+
+		time.Sleep(50 * time.Millisecond)
+		for i := range 1000 { // 4,000 a second
+			r.start(fmt.Sprintf("table=t%d&offset=0_0&handle=t%[1]d-0&live", i))
+			if parked() != 1001+i {
+				t.Fatalf("poll %d of the stream was held up", i)
+			}
+			time.Sleep(250 * time.Microsecond)
+		}
+	})
+}
