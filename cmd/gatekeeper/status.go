@@ -51,19 +51,10 @@ func runStatus(ctx context.Context, args []string) error {
 		return err
 	}
 	flags := flag.NewFlagSet("status", flag.ContinueOnError)
-	flags.SetOutput(io.Discard) // main prints the error
 	addr := flags.String("addr", "", fmt.Sprintf("the admin `address`, as HOST:PORT or a URL (default $%s, or %s)", adminAddrVar, defaults.AdminAddr))
 	asJSON := flags.Bool("json", false, "print JSON")
-	switch err := flags.Parse(args); {
-	case errors.Is(err, flag.ErrHelp):
-		fmt.Print(statusUsage)
-		flags.SetOutput(os.Stdout)
-		flags.PrintDefaults()
+	if err := parseFlags(flags, statusUsage, args); err != nil {
 		return err
-	case err != nil:
-		return err
-	case flags.NArg() > 0:
-		return errors.New("status takes no arguments; give the gate's address with --addr")
 	}
 
 	base, err := adminURL(cmp.Or(*addr, strings.TrimSpace(os.Getenv(adminAddrVar)), string(defaults.AdminAddr)))
@@ -82,6 +73,25 @@ func runStatus(ctx context.Context, args []string) error {
 		return encoder.Encode(r)
 	}
 	return r.print(os.Stdout)
+}
+
+// parseFlags reads the flags of a command that takes no other arguments. For
+// --help it prints usage and the flags, and returns [flag.ErrHelp].
+func parseFlags(flags *flag.FlagSet, usage string, args []string) error {
+	flags.SetOutput(io.Discard) // main prints the error
+	switch err := flags.Parse(args); {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Print(usage)
+		flags.SetOutput(os.Stdout)
+		flags.PrintDefaults()
+		return err
+	case err != nil:
+		return fmt.Errorf("%w; see gatekeeper %s --help", err, flags.Name())
+	case flags.NArg() > 0:
+		return fmt.Errorf("%[1]s takes no arguments; gatekeeper %[1]s --help lists its flags", flags.Name())
+	default:
+		return nil
+	}
 }
 
 // adminURL turns a URL, or an address that a gate listens on, into one to call.
