@@ -107,9 +107,16 @@ func TestDashboard(t *testing.T) {
 
 	t.Log("history is there when the page opens")
 	b.see("#headline", "The fleet has had no database")
-	if path := b.eval(`document.querySelector(".class .trace").getAttribute("d")`); strings.Count(path, "L") < 2 {
+	if path := b.eval(`document.querySelector("g[data-tone=initial] .trace").getAttribute("d")`); strings.Count(path, "L") < 2 {
 		t.Errorf("the first chart draws %q, want 3 samples or more", path)
 	}
+
+	plot, err := chromedp.Run(b.ctx, chromedp.Dimensions(chromedp.CSS(".plot")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.do(chromedp.MouseEvent(chromedp.MouseMoved, plot.Content[0]+10, plot.Content[1]+10))
+	b.see("#cursor", "at ")
 
 	t.Log("every panel is filled, and names stay text")
 	for _, panel := range []string{"#permits", "#tables", "#quarantined"} {

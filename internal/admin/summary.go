@@ -35,6 +35,10 @@ func summarize(s Status) Summary {
 		return Summary{"notice",
 			fmt.Sprintf("Shutting down, with %s still to finish.", count(inUse, "request")),
 			"/readyz fails, so that clients move to another replica."}
+	case s.DryRun && s.Upstream == protocol.Down.String():
+		return Summary{"critical",
+			fmt.Sprintf("The upstream has been down for %s, and a dry run holds no request.", outage),
+			"Clients get errors until it is back, and will then reach it all at once."}
 	case s.DryRun:
 		return Summary{"notice",
 			fmt.Sprintf("Dry run: in the last minute %s would have waited, and %s would have been refused.",

@@ -27,6 +27,8 @@ func TestSummaryTellsTheMostPressingThing(t *testing.T) {
 			"warning", "The existing limit of 400 is reached, with 25 requests waiting or due back."},
 		{func(s *Status) { s.DryRun, s.LastMinute.WouldWait = true, 70 },
 			"notice", "Dry run: in the last minute 70 requests would have waited, and 0 would have been refused."},
+		{func(s *Status) { s.DryRun, s.Upstream = true, "down" },
+			"critical", "The upstream has been down for 3 min, and a dry run holds no request."},
 		{func(s *Status) { s.Draining, s.Paused = true, true },
 			"notice", "Shutting down, with 400 requests still to finish."},
 	} {

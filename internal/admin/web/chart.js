@@ -7,6 +7,9 @@ import { brief, number } from "./format.js";
 const WIDTH = 1000;
 const HEIGHT = 100;
 
+/** One request should not fill a chart. */
+const LEAST_SCALE = 5;
+
 /** A bound stretches the scale only if it is within this factor of the data. */
 const BOUND_REACH = 2;
 
@@ -39,7 +42,7 @@ export class Chart {
       svg("path", { class: "baseline", d: `M0 ${HEIGHT}H${WIDTH}` }),
       this.outage,
       this.epochs,
-      ...this.series.map((s) => svg("g", style(s), s.area, s.trace)),
+      ...this.series.toReversed().map((s) => svg("g", style(s), s.area, s.trace)), // the first on top
       this.cursor);
     const plot = element("div", {
       class: "plot",
@@ -54,11 +57,11 @@ export class Chart {
     this.node = element("figure", { class: "chart" }, legend, plot);
   }
 
-  draw({ samples, from, to, epochs, pointed }) {
+  draw({ samples, current, from, to, epochs, pointed }) {
     const values = (series) => series.flatMap((s) => samples.map(s.value));
     const peak = Math.max(0, ...values(this.series.filter((s) => !s.bound)));
     const bounds = values(this.series.filter((s) => s.bound));
-    const top = roundUp(Math.max(1, peak, ...bounds.filter((b) => b <= peak * BOUND_REACH)));
+    const top = roundUp(Math.max(LEAST_SCALE, peak, ...bounds.filter((b) => b <= peak * BOUND_REACH)));
     const x = (time) => (Math.max(0, (time - from) / (to - from)) * WIDTH).toFixed(1);
     const y = (value) => (HEIGHT - (value / top) * HEIGHT).toFixed(1);
     const upright = (time) => `M${x(time)} 0V${HEIGHT}`;
@@ -70,7 +73,7 @@ export class Chart {
       const points = (run) => run.map((sample) => `${x(sample.time)} ${y(s.value(sample))}`).join("L");
       setPath(s.trace, shown.map((run) => `M${points(run)}`));
       setPath(s.area, shown.map((run) => `M${x(run[0].time)} ${HEIGHT}L${points(run)}V${HEIGHT}Z`));
-      const read = pointed ? [pointed] : s.tally ? samples : samples.slice(-1);
+      const read = pointed ? [pointed] : s.tally ? samples : [current];
       s.reading.textContent = number(read.reduce((sum, sample) => sum + s.value(sample), 0));
     }
     setPath(this.outage, runs(samples, (sample) => sample.upstream === "down")

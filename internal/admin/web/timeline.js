@@ -15,6 +15,7 @@ const CLASSES = [
 const REASONS = { full: "subset", timeout: "warning", upstream: "critical", draining: "muted", quarantined: "existing" };
 
 let samples = [];
+let current; // the status, in the form of a sample
 let epochs = [];
 let cursor = null; // from 0 to 1 while the pointer is over a chart
 const drawn = []; // the charts and axes
@@ -32,6 +33,7 @@ export const latest = () => samples.at(-1)?.time ?? 0;
 
 export function showTimeline(status, fresh) {
   samples = [...samples, ...fresh.filter((s) => s.time > latest())].slice(-MAX_SAMPLES);
+  current = { classes: status.classes, adaptive_limit: status.classes[0].adaptive_limit ?? 0 };
   epochs = status.events.filter((e) => e.kind === "epoch").map((e) => Date.parse(e.time));
   if (!byId("range").querySelector(":checked")) chooseRange();
 
@@ -52,7 +54,11 @@ function draw() {
   if (samples.length === 0) return;
   const to = latest();
   const from = to - byId("range").querySelector(":checked").value * 60_000;
-  const view = { from, to, samples: samples.filter((s) => s.time >= from - 500), epochs: epochs.filter((t) => t >= from && t <= to) };
+  const view = {
+    from, to, current,
+    samples: samples.filter((s) => s.time >= from - 500),
+    epochs: epochs.filter((time) => time >= from && time <= to),
+  };
   if (cursor !== null) view.pointed = view.samples.find((s) => s.time >= from + cursor * (to - from) - 500);
   setTexts({ cursor: view.pointed ? `at ${clock(view.pointed.time)}` : "" });
   for (const part of drawn) part.draw(view);
