@@ -41,8 +41,9 @@ type Stats struct {
 	// Window is the adaptive limit, and Pending counts the permits under it.
 	// Both are zero if the bucket is not adaptive.
 	Window, Pending int
-	// Waiters counts those queued for a permit.
-	Waiters int
+	// Waiters counts the clients' requests that are queued for a permit, and
+	// Background the others.
+	Waiters, Background int
 	// Returning counts those who were told to come back, and are not due yet.
 	Returning int
 	// Rate is how many permits a second the bucket serves when it is busy.
@@ -152,7 +153,10 @@ func (b *Bucket) Stats() Stats {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	s := Stats{InUse: b.inUse, Waiters: b.queue.len(), Returning: b.diary.due(now), Rate: b.rateLocked()}
+	s := Stats{
+		InUse: b.inUse, Waiters: b.queue.clients, Background: b.queue.background.len,
+		Returning: b.diary.due(now), Rate: b.rateLocked(),
+	}
 	if b.adaptiveLocked() {
 		b.relaxLocked(now)
 		s.Window, s.Pending, s.Congested = b.window.limit(), b.pending, b.window.congested

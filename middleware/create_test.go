@@ -88,6 +88,7 @@ func TestBackgroundWaitsBehindClientsWithoutLimit(t *testing.T) {
 		r.upstream.snapshot = 15 * time.Second
 		r.start("table=a&offset=-1")
 		warming := r.start("table=b&offset=-1", func(req *http.Request) { *req = *req.WithContext(middleware.Background(req.Context())) })
+		equal(t, "waiters, and those in the background", fmt.Sprint(r.initial().Waiters, r.initial().Background), "0 1")
 		equal(t, "time for a client", r.get("table=c&offset=-1").took, 30*time.Second)
 		wantOutcome(t, "200", warming)
 		equal(t, "time in the background", warming.took, 45*time.Second)

@@ -34,8 +34,9 @@ type ClassStatus struct {
 	// Window is the adaptive limit, and Pending counts the permits under it,
 	// which still wait for headers. Both are zero but for the initial class.
 	Window, Pending int
-	// Waiters are queued for a permit.
-	Waiters int
+	// Waiters counts the clients' requests that are queued for a permit, and
+	// Background those that were marked by [Background].
+	Waiters, Background int
 	// Followers wait for another request's creation, or for a lookup.
 	Followers int
 	// Returning counts the refused requests that are due back.
@@ -84,7 +85,7 @@ func (g *Gate) Status() Status {
 		b := g.buckets[class].Stats()
 		status.Classes = append(status.Classes, ClassStatus{
 			Class: class, Limit: s.allowance(class).Limit, InUse: b.InUse, Window: b.Window, Pending: b.Pending,
-			Waiters: b.Waiters, Returning: b.Returning, Rate: b.Rate,
+			Waiters: b.Waiters, Background: b.Background, Returning: b.Returning, Rate: b.Rate,
 		})
 	}
 	status.Classes[admission.Initial].Followers = g.flights.Followers() + g.lookups.waiting()

@@ -88,14 +88,11 @@ func cut(r *http.Request) {
 
 func faultOf(err error) middleware.Fault {
 	_, dialing := errors.AsType[dialError](err)
-	_, stale := errors.AsType[staleError](err)
 	switch {
 	case dialing && exhausted(err):
 		return middleware.Exhausted
 	case dialing:
 		return middleware.Unreachable
-	case stale:
-		return middleware.Stale
 	case isTimeout(err):
 		return middleware.TimedOut
 	default:

@@ -201,7 +201,7 @@ func TestFaults(t *testing.T) {
 		dialError{context.DeadlineExceeded}:       middleware.Unreachable,
 		dialError{op(syscall.EMFILE)}:             middleware.Exhausted,
 		dialError{op(syscall.EADDRNOTAVAIL)}:      middleware.Exhausted,
-		staleError{io.EOF}:                        middleware.Stale,
+		staleError{io.EOF}:                        middleware.Cut, // one that is not resent
 		&net.OpError{Err: os.ErrDeadlineExceeded}: middleware.TimedOut,
 		op(syscall.ETIMEDOUT):                     middleware.Cut,
 		op(syscall.ECONNRESET):                    middleware.Cut,
