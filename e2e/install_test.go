@@ -41,7 +41,7 @@ func TestInstallsFromGit(t *testing.T) {
 	// cache that it fills is its own.
 	dir := t.TempDir()
 	origin := filepath.Join(dir, "origin.git")
-	run(t, dir, nil, "git", "init", "--quiet", "--bare", origin)
+	run(t, dir, nil, "git", "init", "--quiet", "--bare", "--initial-branch=main", origin)
 	run(t, origin, nil, "git", "fetch", "--quiet", "--update-shallow", root, "HEAD:refs/heads/main")
 	env := []string{
 		"CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=-modcacherw -trimpath", "GOBIN=" + dir,

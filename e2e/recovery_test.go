@@ -42,10 +42,6 @@ func TestLostShapesAreCreatedAgainAtTheGatesPace(t *testing.T) {
 			must(s.t, s.server.Start(sim.StorageKept))
 		},
 		"a load balancer switches": func(_ *stack, silently *amnesia, lost []string) { silently.lose(lost) },
-		"a load balancer switches under a burst of changes": func(s *stack, silently *amnesia, lost []string) {
-			silently.lose(lost)
-			s.electric.Change(sim.Tables(shapes)...)
-		},
 		"connections close and the port stays open": func(s *stack, silently *amnesia, lost []string) {
 			silently.lose(lost)
 			s.server.CloseConnections()
@@ -73,7 +69,6 @@ func TestLostShapesAreCreatedAgainAtTheGatesPace(t *testing.T) {
 				s.awaitParked(shapes)
 
 				stats := s.electric.Stats()
-				t.Log("snapshots pending at once:", stats.PeakPending)
 				expectWithin(t, "snapshots pending at once", stats.PeakPending, 1, 2*limit-1)
 				expect(t, "snapshots started", stats.Started, len(lost))
 				expect(t, "snapshots failed", stats.Failed, 0)
@@ -81,6 +76,28 @@ func TestLostShapesAreCreatedAgainAtTheGatesPace(t *testing.T) {
 			})
 		}
 	}
+}
+
+// When the old instance answers all its polls at once, how many reach the new one
+// before its first 409s are back depends on the machine's speed. So the peak is
+// only logged here; the middleware's tests bound it in virtual time.
+func TestASwitchUnderABurstOfChangesStartsOneEpoch(t *testing.T) {
+	tables, silently := sim.Tables(400), new(amnesia)
+	s := newStack(t, sim.Options{Snapshot: sim.Snapshot{Time: 50 * time.Millisecond}, OnRequest: silently.onRequest},
+		"INITIAL_LIMIT=20", "INITIAL_LIMIT_MIN=20")
+	silently.electric = s.electric
+	crowd := s.liveCrowd(tables)
+	time.Sleep(2 * time.Second) // a quiet spell, after which the burst is sudden
+
+	silently.lose(tables)
+	s.electric.Change(tables...)
+	s.awaitRecovered(crowd, len(tables))
+
+	stats := s.electric.Stats()
+	t.Log("snapshots pending at once:", stats.PeakPending)
+	expect(t, "epoch", s.status().Epoch, 1)
+	expect(t, "snapshots failed", stats.Failed, 0)
+	expect(t, "errors seen by clients", crowd.Stats().Errors, 0)
 }
 
 func TestARedeployOnDefaultSettingsFailsNoSnapshot(t *testing.T) {

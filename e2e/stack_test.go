@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"syscall"
 	"testing"
 
 	"github.com/gatekeeper/gatekeeper/internal/gatetest"
@@ -46,6 +47,11 @@ func newBalancedStack(t *testing.T, opts sim.Options, settings ...string) *stack
 // end it with every permit returned.
 func newGate(t *testing.T, upstream, secret string, settings ...string) (*user, *gatetest.Gate) {
 	t.Helper()
+	var files syscall.Rlimit
+	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files))
+	if files.Cur < 8000 {
+		gatetest.Missing(t, "a limit of 8,000 open files (ulimit -n)")
+	}
 	gate := gatetest.New(t, append([]string{"UPSTREAM_URL=" + upstream}, settings...)...)
 	t.Cleanup(func() {
 		if !t.Failed() {

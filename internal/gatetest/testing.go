@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -62,6 +63,9 @@ func New(tb testing.TB, settings ...string) *Gate {
 	}
 	tb.Cleanup(func() {
 		g.Kill()
+		if strings.Contains(g.Log(), "WARNING: DATA RACE") {
+			tb.Error("the gate has reported a data race")
+		}
 		if tb.Failed() {
 			tb.Logf("log of the gate at %s:\n%s", g.URL, g.Log())
 		}
