@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -50,8 +51,17 @@ type client struct {
 	writes    int
 }
 
-func newTransport(http2 bool) *http.Transport {
+// newTransport returns one whose connections all close when ctx ends.
+// CloseIdleConnections would miss those that are only about to be idle.
+func newTransport(ctx context.Context, http2 bool) *http.Transport {
 	t := &http.Transport{MaxIdleConnsPerHost: math.MaxInt, DisableCompression: true, Protocols: new(http.Protocols)}
+	t.DialContext = func(_ context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err == nil {
+			context.AfterFunc(ctx, func() { conn.Close() })
+		}
+		return conn, err
+	}
 	t.Protocols.SetHTTP1(!http2)
 	t.Protocols.SetUnencryptedHTTP2(http2)
 	return t
@@ -132,7 +142,8 @@ func (c *client) refusal(ctx context.Context, asked string, resp *http.Response)
 			return Refused, nil
 		}
 	case http.StatusBadGateway:
-		if resp.Request.Method == http.MethodDelete { // which takes no permit, and so is not held
+		// A write whose connection died cannot be sent again, as a read must be.
+		if m := resp.Request.Method; m != http.MethodGet && m != http.MethodHead {
 			return Refused, nil
 		}
 	}

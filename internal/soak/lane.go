@@ -89,15 +89,10 @@ func (l *lane) startGate(ctx context.Context) (*gatetest.Gate, error) {
 // play runs the traffic and the faults until the time is up or the gate dies.
 func (l *lane) play(ctx context.Context, peak *Usage) error {
 	ctx, cancel := context.WithTimeout(ctx, l.opts.Duration)
-	transports := []*http.Transport{newTransport(false), newTransport(true)}
+	transports := []*http.Transport{newTransport(ctx, false), newTransport(ctx, true)}
 	var running sync.WaitGroup
-	defer func() {
-		cancel()
-		running.Wait()
-		for _, t := range transports {
-			t.CloseIdleConnections()
-		}
-	}()
+	defer running.Wait()
+	defer cancel()
 
 	for i := range l.opts.Clients {
 		c := &client{lane: l, id: i, rand: l.rand(3 + i), script: l.script(), transport: transports[0]}
@@ -141,7 +136,7 @@ func (l *lane) judge(ctx context.Context, result *Result) {
 	ctx, cancel := context.WithTimeout(ctx, gatetest.Patience)
 	defer cancel()
 	if err := l.gate.Stop(ctx); err != nil {
-		l.tally.problem(fmt.Errorf("the gate did not stop cleanly: %w", err))
+		l.tally.problem(fmt.Errorf("the gate did not stop cleanly: %w\n%s", err, crash(l.gate.Log())))
 	}
 	for line := range strings.Lines(l.gate.Log()) {
 		if strings.Contains(line, "panic") || strings.Contains(line, secret) {

@@ -24,7 +24,7 @@ func (s scripted) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 		if part == "" {
 			panic(http.ErrAbortHandler)
 		}
-		io.WriteString(w, part)
+		_, _ = io.WriteString(w, part)
 	}
 }
 
@@ -65,7 +65,7 @@ func TestTheNotaryCatchesWhatAGateCouldDoWrong(t *testing.T) {
 				c.tamper(resp)
 			}
 			var body digest
-			io.WriteString(&body, c.got)
+			_, _ = io.WriteString(&body, c.got)
 
 			err := n.verify(describe(req, nil), resp, body)
 			if (err != nil) != (c.want != "") || err != nil && !strings.Contains(err.Error(), c.want) {
