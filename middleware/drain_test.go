@@ -27,6 +27,16 @@ func TestDrainEndsWhatWouldNeverEnd(t *testing.T) {
 	})
 }
 
+func TestDrainLetsARequestFollowItsProbe(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.upstream.snapshot = time.Second
+		read, poll := r.start("table=a&offset=0_0&handle=a-0"), r.start("table=b&offset=0_0&handle=b-0&live")
+		equal(t, "error", r.Drain(t.Context()), nil)
+		wantOutcome(t, "200", read)
+		wantOutcome(t, "503 existing draining", poll)
+	})
+}
+
 func TestDrainEndsAStreamBetweenEvents(t *testing.T) {
 	tests := map[string]struct {
 		writes []string

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
@@ -57,7 +58,7 @@ func (x *exchange) sendProbe() (a protocol.Answer, aborted bool) {
 	r.Body, r.GetBody, r.ContentLength, r.TransferEncoding, r.Trailer = http.NoBody, nil, 0, nil, nil
 	r.Form, r.PostForm, r.MultipartForm = nil, nil, nil
 	for name := range r.Header {
-		if shapesAnswer(name) {
+		if shapesAnswer(name) && !slices.Contains(x.gate.opts.KeyHeaders, name) {
 			delete(r.Header, name)
 		}
 	}

@@ -33,7 +33,8 @@ type visit struct {
 	waited   time.Duration // in all
 	reported time.Duration // the part of it that earlier permits have reported
 	replays  int
-	landings int // flights that landed, and yet left it without a resource
+	underway bool // its probe has run, so a drain lets it finish
+	landings int  // flights that landed, and yet left it without a resource
 
 	// Most visits are one read, which this saves an allocation. A creation is not
 	// put here, where a parked poll would keep it and its flight alive.
@@ -66,6 +67,7 @@ func (v *visit) attempt() error {
 		if err := v.create(); !errors.Is(err, errProbed) {
 			return err
 		}
+		v.underway = !v.shape.Poll
 	case v.shape.Poll && v.shape.Handle != "" && v.gate.opts.Exists == nil:
 		return v.poll()
 	}

@@ -37,7 +37,7 @@ func (v *visit) ticket() admission.Ticket {
 
 // acquire takes a permit from b, and says whether it had to wait for it.
 func (v *visit) acquire(b *admission.Bucket) (permit *admission.Permit, waited bool, err error) {
-	if v.gate.draining.Err() != nil {
+	if v.gate.draining.Err() != nil && !v.underway {
 		return nil, false, refusal(Draining)
 	}
 	if permit = b.TryAcquire(); permit != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -145,10 +146,19 @@ func (electric) Learn(a Answer) Lesson {
 		lesson.Verdict = Moved
 	case a.Status == http.StatusConflict:
 		lesson.Verdict = Gone
-	case a.Status == http.StatusServiceUnavailable && bytes.Contains(a.Body, []byte(`"concurrent_request_limit_exceeded"`)):
+	case a.Status == http.StatusServiceUnavailable && refusesAdmission(a):
 		lesson.Verdict = Busy
 	}
 	return lesson
+}
+
+// refusesAdmission tells Electric's admission 503 from its others. The body says
+// so, but Electric's server may have compressed it. Then the Retry-After does:
+// admission picks 6 to 10, and the others use only 1, 5 and 10.
+func refusesAdmission(a Answer) bool {
+	seconds, _ := strconv.Atoi(a.Header.Get("Retry-After")) // 0 if it is no number
+	return bytes.Contains(a.Body, []byte(`"concurrent_request_limit_exceeded"`)) ||
+		a.Header.Get("Electric-Internal-Known-Error") != "" && 6 <= seconds && seconds <= 9
 }
 
 func (electric) HealthCheck() (method, path string) { return http.MethodGet, electricHealthPath }

@@ -149,6 +149,15 @@ func TestElectricLearn(t *testing.T) {
 	}
 }
 
+func TestCompressedRefusalIsKnownByItsHeaders(t *testing.T) {
+	for retryAfter, want := range map[string]protocol.Verdict{"5": protocol.Gone, "6": protocol.Busy, "9": protocol.Busy, "10": protocol.Gone} {
+		header := http.Header{"Electric-Internal-Known-Error": {"true"}, "Retry-After": {retryAfter}, "Content-Encoding": {"zstd"}}
+		if got := protocol.Electric().Learn(protocol.Answer{Status: http.StatusServiceUnavailable, Header: header}); got.Verdict != want {
+			t.Errorf("Retry-After %s = %v, want %v", retryAfter, got.Verdict, want)
+		}
+	}
+}
+
 func TestElectricHealth(t *testing.T) {
 	tests := []struct {
 		status int
