@@ -14,7 +14,14 @@ builds:
 
 archives:
   - formats: [tar.gz]
-    files: [LICENSE, README.md, CHANGELOG.md, docs, deploy]
+    files:
+      - LICENSE
+      - README.md
+      - CHANGELOG.md
+      - docs
+      # By pattern, so that a local deploy/compose/.env is never shipped.
+      - deploy/**/*.{json,yaml,yml}
+      - deploy/systemd
 
 checksum:
   name_template: checksums.txt
