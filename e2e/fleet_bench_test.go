@@ -31,15 +31,14 @@ func BenchmarkFleetRedeploy(b *testing.B) {
 
 // BenchmarkFleetRequestCost reports the CPU time that a gate's process spends for
 // each read, alone and in a fleet. The two take turns, so that whatever else the
-// machine does falls on both.
+// machine does falls on both. The rounds cost the same at any load, and an idle
+// replica shows how much of the difference they are.
 func BenchmarkFleetRequestCost(b *testing.B) {
 	const clients, each = 8, 500
 	s := newFleetStack(b)
 	s.electric.Seed("todos")
-	gates := map[string]*gatetest.Gate{
-		"alone": gatetest.New(b, "UPSTREAM_URL="+s.server.URL),
-		"fleet": s.three(s.postgres.Addr())[0],
-	}
+	fleet := s.three(s.postgres.Addr())
+	gates := map[string]*gatetest.Gate{"alone": gatetest.New(b, "UPSTREAM_URL="+s.server.URL), "fleet": fleet[0]}
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: clients}}
 	defer client.CloseIdleConnections()
 	read := func(gate *gatetest.Gate) {
@@ -62,7 +61,7 @@ func BenchmarkFleetRequestCost(b *testing.B) {
 		return metrics.Sum("process_cpu_seconds_total")
 	}
 
-	spent := map[string]float64{}
+	spent, idleBefore := map[string]float64{}, cpu(fleet[1])
 	for b.Loop() {
 		for name, gate := range gates {
 			before := cpu(gate)
@@ -74,6 +73,9 @@ func BenchmarkFleetRequestCost(b *testing.B) {
 			spent[name] += cpu(gate) - before
 		}
 	}
+	idle := cpu(fleet[1]) - idleBefore
+	spent["rounds"] = idle / 2 // the fleet's turns are half of the time
+	b.ReportMetric(1e3*idle/b.Elapsed().Seconds(), "ms-cpu/s-idle")
 	for name, seconds := range spent {
 		b.ReportMetric(1e6*seconds/float64(b.N*clients*each), "µs-cpu/"+name)
 	}

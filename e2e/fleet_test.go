@@ -31,6 +31,16 @@ func TestFleetSharesOneLimit(t *testing.T) {
 	t.Log("most pending:", s.awaitRecovery(crowd, fleetTotal))
 	s.awaitShare(8, gates...)
 	s.awaitStatus(gates[2], func(status fleetStatus) bool { return status.EpochCause == "fleet" })
+
+	status := exec.CommandContext(patience(t), gatetest.Binary(t), "status", "--addr", gates[0].AdminURL)
+	status.Env = gatetest.Environ()
+	out, err := status.CombinedOutput()
+	must(t, err)
+	for _, gate := range gates {
+		if id := gate.Records("fleet joined")[0].Text("replica"); !strings.Contains(string(out), id) {
+			t.Errorf("the status does not list %s:\n%s", id, out)
+		}
+	}
 }
 
 func TestFleetSurvivesAKilledReplica(t *testing.T) {

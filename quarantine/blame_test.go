@@ -105,15 +105,7 @@ func TestExpiredTokenCostsNothing(t *testing.T) {
 func TestUpstreamsOwnAdmissionRefusalCostsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, advised, func(_ *middleware.Options, o *sim.Options) { o.InitialLimit = 1 })
-		var clients sync.WaitGroup
-		for _, table := range sim.Tables(200) {
-			clients.Go(func() {
-				for r.get(table, table) == http.StatusServiceUnavailable {
-					time.Sleep(time.Second)
-				}
-			})
-		}
-		clients.Wait()
+		r.herd(200)
 		if r.electric.Stats().Refused == 0 {
 			t.Error("the upstream refused nothing")
 		}
@@ -129,15 +121,7 @@ func TestOverloadedUpstreamCostsNothing(t *testing.T) {
 			g.Limits.InitialMin = g.Limits.Initial
 			o.SnapshotOf, o.Snapshot = nil, sim.Snapshot{Time: 2 * time.Second}
 		})
-		var clients sync.WaitGroup
-		for _, table := range sim.Tables(1000) {
-			clients.Go(func() {
-				for r.get(table, table) == http.StatusServiceUnavailable {
-					time.Sleep(time.Second)
-				}
-			})
-		}
-		clients.Wait()
+		r.herd(1000)
 		if r.electric.Stats().Failed == 0 {
 			t.Error("no snapshot failed")
 		}
@@ -157,4 +141,17 @@ func TestWaitThatIsRefusedOrCanceledCostsNothing(t *testing.T) {
 		}
 		r.wantNothingSpent()
 	})
+}
+
+// herd has n clients each ask for a shape of its own, until it is not told 503.
+func (r *rig) herd(n int) {
+	var clients sync.WaitGroup
+	for _, table := range sim.Tables(n) {
+		clients.Go(func() {
+			for r.get(table, table) == http.StatusServiceUnavailable {
+				time.Sleep(time.Second)
+			}
+		})
+	}
+	clients.Wait()
 }
