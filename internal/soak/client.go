@@ -135,17 +135,10 @@ func (c *client) refusal(ctx context.Context, asked string, resp *http.Response)
 	if err != nil {
 		return c.broken(ctx, Cut), nil
 	}
-	switch resp.StatusCode {
-	case http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		wait, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
-		if wait > 0 && json.Valid([]byte(cmp.Or(string(body), "{}"))) && !strings.Contains(string(body), secret) {
-			return Refused, nil
-		}
-	case http.StatusBadGateway:
-		// A write whose connection died cannot be sent again, as a read must be.
-		if m := resp.Request.Method; m != http.MethodGet && m != http.MethodHead {
-			return Refused, nil
-		}
+	wait, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
+	retryable := wait > 0 && (resp.StatusCode == http.StatusServiceUnavailable || resp.StatusCode == http.StatusGatewayTimeout)
+	if retryable && json.Valid([]byte(cmp.Or(string(body), "{}"))) && !strings.Contains(string(body), secret) {
+		return Refused, nil
 	}
 	return "", fmt.Errorf("%s got an answer that is neither the upstream's nor a refusal: %s %v %.200q", asked, resp.Status, resp.Header, body)
 }
