@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -55,9 +56,14 @@ type Stats struct {
 // A Bucket is a resizable set of permits with a bounded, fair queue. It is safe
 // for concurrent use, and starts no goroutine.
 type Bucket struct {
+	// Up to half of the limit, nobody waits and the rate of service does not
+	// matter, so permits come and go without the lock or the clock. slack is how
+	// many more may: easy, less the permits that are out.
+	slack atomic.Int64
+
 	mu       sync.Mutex
 	settings Settings
-	inUse    int
+	easy     int
 	pending  int
 	queue    queue
 	window   window
@@ -78,6 +84,12 @@ func (b *Bucket) Configure(s Settings) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.settings = s
+	easy := s.Limit / 2
+	if b.adaptiveLocked() {
+		easy = 0
+	}
+	b.slack.Add(int64(easy - b.easy))
+	b.easy = easy
 	b.window.bound(s)
 	b.dispatchLocked()
 }
@@ -92,6 +104,9 @@ func (b *Bucket) Reset() {
 
 // TryAcquire returns a permit, or nil if that would take waiting.
 func (b *Bucket) TryAcquire() *Permit {
+	if b.shift(-1) {
+		return &Permit{bucket: b}
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.tryLocked()
@@ -113,7 +128,7 @@ func (b *Bucket) Overdraw() (p *Permit, over int) {
 		return p, 0
 	}
 	over = 1 - b.roomLocked()
-	return b.grantLocked(), over
+	return b.grantLocked(0), over
 }
 
 // Acquire returns a permit, waiting for one if it must. It fails with [ErrFull]
@@ -121,6 +136,9 @@ func (b *Bucket) Overdraw() (p *Permit, over int) {
 func (b *Bucket) Acquire(ctx context.Context, t Ticket) (*Permit, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
+	}
+	if b.shift(-1) {
+		return &Permit{bucket: b}, nil
 	}
 	p, w := b.enter(t)
 	if p != nil {
@@ -154,7 +172,7 @@ func (b *Bucket) Stats() Stats {
 	defer b.mu.Unlock()
 	now := time.Now()
 	s := Stats{
-		InUse: b.inUse, Waiters: b.queue.clients, Background: b.queue.background.len,
+		InUse: b.inUseLocked(), Waiters: b.queue.clients, Background: b.queue.background.len,
 		Returning: b.diary.due(now), Rate: b.rateLocked(),
 	}
 	if b.adaptiveLocked() {
@@ -162,6 +180,19 @@ func (b *Bucket) Stats() Stats {
 		s.Window, s.Pending, s.Congested = b.window.limit(), b.pending, b.window.congested
 	}
 	return s
+}
+
+// shift changes the slack by delta, unless it is or would be negative.
+func (b *Bucket) shift(delta int64) bool {
+	for {
+		slack := b.slack.Load()
+		if slack < 0 || slack+delta < 0 {
+			return false
+		}
+		if b.slack.CompareAndSwap(slack, slack+delta) {
+			return true
+		}
+	}
 }
 
 // enter returns a permit or a waiter. A waiter for which the queue has no room
@@ -186,7 +217,7 @@ func (b *Bucket) leave(w *waiter) {
 	select {
 	case p := <-w.answer:
 		if p != nil {
-			p.timed = false // it measured nothing
+			p.sample.taken = true // it measured nothing
 			p.releaseLocked()
 		}
 	default:
@@ -198,7 +229,7 @@ func (b *Bucket) tryLocked() *Permit {
 	if b.fullLocked() {
 		return nil
 	}
-	return b.grantLocked()
+	return b.grantLocked(0)
 }
 
 func (b *Bucket) fullLocked() bool {
@@ -215,30 +246,27 @@ func (b *Bucket) fullLocked() bool {
 // dispatchLocked restores the promise that nobody waits while there is room.
 func (b *Bucket) dispatchLocked() {
 	for b.queue.len() > 0 && b.roomLocked() > 0 {
-		w, p := b.queue.pop(), b.grantLocked()
-		p.waited = time.Since(w.since)
-		w.answer <- p
+		w := b.queue.pop()
+		w.answer <- b.grantLocked(time.Since(w.since))
 	}
 }
 
-func (b *Bucket) grantLocked() *Permit {
-	b.inUse++
-	p := &Permit{bucket: b}
-	switch {
-	case b.adaptiveLocked():
+// grantLocked may follow a check for room although others take permits without
+// the lock: they stop at easy, which is below the limit.
+func (b *Bucket) grantLocked(waited time.Duration) *Permit {
+	b.slack.Add(-1)
+	s := &sample{granted: time.Now(), waited: waited, among: b.settings.Limit}
+	if b.adaptiveLocked() {
 		b.pending++
-		p.pending, p.timed = true, true
-		p.sample = sample{granted: time.Now(), among: max(b.pending, b.settings.Floor), round: b.window.round}
-	case b.inUse*2 > b.settings.Limit:
-		// The rate only matters near the limit. Below, spare the clock.
-		p.timed = true
-		p.sample = sample{granted: time.Now(), among: b.settings.Limit}
+		s.pending, s.among, s.round = true, max(b.pending, b.settings.Floor), b.window.round
 	}
-	return p
+	return &Permit{bucket: b, sample: s}
 }
+
+func (b *Bucket) inUseLocked() int { return b.easy - int(b.slack.Load()) }
 
 func (b *Bucket) roomLocked() int {
-	room := b.settings.Limit - b.inUse
+	room := b.settings.Limit - b.inUseLocked()
 	if b.adaptiveLocked() {
 		return min(room, b.window.limit()-b.pending)
 	}

@@ -16,7 +16,7 @@ type meter struct {
 	among, seconds float64 // sums in which older samples fade
 }
 
-func (m *meter) add(s sample, now time.Time) {
+func (m *meter) add(s *sample, now time.Time) {
 	const keep = 1 - 1.0/meterMemory
 	m.among = m.among*keep + float64(s.among)
 	m.seconds = m.seconds*keep + max(now.Sub(s.granted), time.Microsecond).Seconds()

@@ -1,6 +1,9 @@
 package admission
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // A Signal tells an adaptive bucket what an answer says of the load behind it.
 type Signal uint8
@@ -16,22 +19,23 @@ const (
 
 // A Permit is one unit of a bucket's limit. It is safe for concurrent use.
 type Permit struct {
-	bucket *Bucket
-
-	// Guarded by bucket.mu.
-	sample
-	timed    bool // the sample is still to be taken
-	pending  bool // it counts against the window
-	released bool
+	bucket   *Bucket
+	sample   *sample // nil if the permit was easy to grant
+	released atomic.Bool
 }
 
-// A sample is what the bucket noted when it granted a permit.
+// A sample is what the bucket noted when it granted a permit. The bucket's lock
+// guards it.
 type sample struct {
 	granted time.Time
 	waited  time.Duration // in the queue
 	among   int           // how many shared the service with it
 	round   uint32        // the window's round
+	pending bool          // it counts against the window
+	taken   bool          // the meter is done with it
 }
+
+func (p *Permit) pendingLocked() bool { return p.sample != nil && p.sample.pending }
 
 // Answered takes the permit out of the window, while it still counts against
 // the limit: a slow download then blocks no creation. Only the first call on an
@@ -40,7 +44,7 @@ func (p *Permit) Answered(s Signal) {
 	b := p.bucket
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !p.pending {
+	if !p.pendingLocked() {
 		return
 	}
 	now := time.Now()
@@ -52,7 +56,7 @@ func (p *Permit) Answered(s Signal) {
 	case Overloaded:
 		b.window.shrink(p.sample)
 	}
-	p.pending, p.timed = false, false
+	p.sample.pending, p.sample.taken = false, true
 	b.pending--
 	b.dispatchLocked()
 }
@@ -63,29 +67,31 @@ func (p *Permit) Rebuffed() {
 	b := p.bucket
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if p.pending {
+	if p.pendingLocked() {
 		b.window.shrink(p.sample)
 	}
 }
 
 // Release returns the permit to its bucket. Further calls do nothing.
 func (p *Permit) Release() {
-	p.bucket.mu.Lock()
-	defer p.bucket.mu.Unlock()
+	b := p.bucket
+	if p.released.Swap(true) || p.sample == nil && b.shift(+1) {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	p.releaseLocked()
 }
 
 func (p *Permit) releaseLocked() {
-	if p.released {
-		return
-	}
 	b := p.bucket
-	if p.pending {
+	switch s := p.sample; {
+	case p.pendingLocked():
+		s.pending = false
 		b.pending-- // never answered, so it measured nothing
-	} else if p.timed {
-		b.meter.add(p.sample, time.Now())
+	case s != nil && !s.taken:
+		b.meter.add(s, time.Now())
 	}
-	p.released, p.pending = true, false
-	b.inUse--
+	b.slack.Add(1)
 	b.dispatchLocked()
 }

@@ -67,7 +67,7 @@ func (w *window) reset() {
 
 // observe takes in a creation's latency. Refusing says that there are clients who
 // have been sent away.
-func (w *window) observe(s sample, now time.Time, refusing bool) {
+func (w *window) observe(s *sample, now time.Time, refusing bool) {
 	latency, first := now.Sub(s.granted), w.quickestAt.IsZero()
 	w.congested = !first && latency-w.least > w.target
 	if s.round != w.round {
@@ -101,7 +101,7 @@ func (w *window) step(latency time.Duration) float64 {
 	return x * x * x
 }
 
-func (w *window) shrink(s sample) {
+func (w *window) shrink(s *sample) {
 	if s.round == w.round {
 		w.size = max(w.size*shrinkFactor, w.floor)
 		w.round++

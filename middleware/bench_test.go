@@ -28,7 +28,8 @@ func BenchmarkRequest(b *testing.B) {
 		opts              middleware.Options
 		paused, collapsed bool
 	}{
-		{name: "existing", target: poll},
+		{name: "existing/read", target: "/v1/shape?handle=101-1700000000000000&offset=2680_4&table=todos"},
+		{name: "existing/poll", target: poll},
 		{name: "existing/8KB-where", target: poll + "&columns=" + strings.Repeat("abcde%2C", 1000)},
 		{name: "existing/100-params", target: poll + strings.Repeat("&params%5B27%5D=1234", 100)},
 		{name: "existing/key-headers", target: poll, opts: middleware.Options{KeyHeaders: []string{"Authorization"}}},

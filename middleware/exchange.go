@@ -46,11 +46,11 @@ func (v *visit) exchange(permit *admission.Permit, c *creation) *exchange {
 
 // run does the exchange's work, and holds its permit exactly that long.
 func (x *exchange) run(work func(*exchange) error) error {
-	reason := Panicked
-	defer func() { x.release(reason) }()
+	returned := false
+	defer func() { x.release(!returned) }()
 	x.open()
 	err := work(x)
-	reason = x.reason()
+	returned = true
 	return err
 }
 
@@ -83,8 +83,7 @@ func (x *exchange) attach() {
 	}
 }
 
-func (x *exchange) reason() ReleaseReason {
-	status, sent, cause := x.out.progress()
+func (x *exchange) reason(status int, sent int64, cause CutCause) ReleaseReason {
 	switch {
 	case cause == CutTimeout, cause == CutStalled:
 		return Failed
@@ -101,13 +100,13 @@ func (x *exchange) reason() ReleaseReason {
 
 // release is the one place where a permit that was used comes back. It does so
 // last, so that observers never count more permits out than there are.
-func (x *exchange) release(reason ReleaseReason) {
+func (x *exchange) release(panicked bool) {
 	g := x.gate
 	defer g.holders.remove(x)
 	defer x.permit.Release()
 
 	// A recoverer further out would end a half-sent response as if it were whole.
-	x.out.close(reason == Panicked)
+	status, sent, cause := x.out.close(panicked)
 	if x.detach != nil {
 		x.detach()
 	}
@@ -117,8 +116,11 @@ func (x *exchange) release(reason ReleaseReason) {
 	if x.span == nil && len(observers) == 0 {
 		return
 	}
-	r := Release{Permit: x.snapshot(), Held: time.Since(x.info.Since), Reason: reason, Handle: x.handle}
-	_, _, r.Cut = x.out.progress()
+	r := Release{Permit: x.info, Held: time.Since(x.info.Since), Reason: Panicked, Handle: x.handle, Cut: cause}
+	r.Status, r.Bytes = status, sent
+	if !panicked {
+		r.Reason = x.reason(status, sent, cause)
+	}
 	defer x.traceRelease(&r)
 	for _, o := range observers {
 		o.Released(&x.req, r)

@@ -110,14 +110,16 @@ func (o *outlet) end(cause CutCause, when func(*outlet) bool) bool {
 	return true
 }
 
-// close hands w back. With sever, a response that has begun is cut first.
-func (o *outlet) close(sever bool) {
+// close hands w back, and returns the final progress. With sever, a response that
+// has begun is cut first.
+func (o *outlet) close(sever bool) (status int, sent int64, cause CutCause) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if sever && !o.silentLocked() {
 		o.severLocked()
 	}
 	o.closed = true
+	return o.status, o.sent, o.cause
 }
 
 // severLocked fails the write that is under way, and all that follow. It needs

@@ -21,19 +21,19 @@ func ElectricDefinition(r *http.Request) (query string, ok bool) {
 	if req := Electric().Identify(r); req.Kind != Use || req.Name == "" || !isShapePath(r.URL.EscapedPath()) {
 		return "", false
 	}
-	var fields []field
+	byRoot := make(map[string][]string)
 	for p := range params(r.URL.RawQuery) {
-		switch name := decode(p.name); rootOf(name) {
-		case "table", "where", "params", "columns", "queryable_columns", "replica", "log":
-			fields = append(fields, field{name, p.value})
-		}
+		name := decode(p.name)
+		root, _, _ := strings.Cut(name, "[")
+		byRoot[root] = append(byRoot[root], url.QueryEscape(name)+"="+url.QueryEscape(decode(p.value)))
 	}
-	slices.SortStableFunc(fields, func(a, b field) int { return strings.Compare(rootOf(a.name), rootOf(b.name)) })
-	pairs := make([]string, len(fields))
-	for i, f := range fields {
-		pairs[i] = url.QueryEscape(f.name) + "=" + url.QueryEscape(decode(f.rawValue))
+	var pairs []string
+	for _, root := range []string{"columns", "log", "params", "queryable_columns", "replica", "table", "where"} {
+		pairs = append(pairs, byRoot[root]...)
 	}
 	return strings.Join(pairs, "&"), true
 }
 
-func isShapePath(path string) bool { return shapeKey(path, nil) == shapeKey("/v1/shape", nil) }
+func isShapePath(path string) bool {
+	return slices.Equal(pathText(nil, path), pathText(nil, "/v1/shape"))
+}

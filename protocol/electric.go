@@ -31,14 +31,14 @@ const (
 	aside                        // credentials, and hints to caches
 )
 
-func roleOf(name string) electricRole {
-	switch name {
+func roleOf(name []byte) electricRole {
+	switch string(name) {
 	case "offset", "handle", "live", "live_sse", "experimental_live_sse", "cursor":
 		return position
 	case "secret", "api_secret", "expired_handle", "cache-buster", "experimental_compaction":
 		return aside
 	}
-	if strings.HasPrefix(name, "subset__") || strings.HasPrefix(name, "subset[") {
+	if bytes.HasPrefix(name, []byte("subset__")) || bytes.HasPrefix(name, []byte("subset[")) {
 		return subset
 	}
 	return defines
@@ -62,19 +62,24 @@ func (electric) Identify(r *http.Request) Request {
 	}
 
 	var (
-		definition = make([]field, 0, 8)
-		offset     string
-		live, sse  bool
+		text      = pathText(make(keyText, 0, keyRoom), path)
+		fields    = make([]field, 0, 8)
+		name      = make([]byte, 0, 32)
+		offset    string
+		live, sse bool
 	)
 	for p := range params(r.URL.RawQuery) {
-		name := decode(p.name)
+		name = appendDecoded(name[:0], p.name, ' ')
 		switch role := roleOf(name); {
 		case role == defines:
-			definition = append(definition, field{name, p.value})
+			root, _, _ := bytes.Cut(name, []byte("["))
+			start := len(text)
+			text = append(text, name...).end(start).addDecoded(p.value, ' ')
+			fields = append(fields, field{start, start + len(root), len(text)})
 		case role == subset && req.Kind == Use:
 			req.Kind = Subset
 		}
-		switch name { // the last duplicate wins
+		switch string(name) { // the last duplicate wins
 		case "table":
 			req.Name = decode(p.value)
 		case "handle":
@@ -88,7 +93,7 @@ func (electric) Identify(r *http.Request) Request {
 		}
 	}
 
-	req.Key = shapeKey(path, definition)
+	req.Key = sortedKey(text, fields)
 	if req.Name == "" {
 		req.Key = req.Key.WithHeaders(r, "Authorization", "Cookie")
 	}
@@ -99,38 +104,41 @@ func (electric) Identify(r *http.Request) Request {
 	return req
 }
 
-// A field is a parameter with its name decoded, and its value not yet.
-type field struct{ name, rawValue string }
-
-// shapeKey hashes the path as Electric routes it, and the definition in a fixed
-// order. Parameters that may overwrite one another, such as a, a[] and a[1],
-// keep the order in which they came.
-func shapeKey(path string, definition []field) Key {
-	text := make(keyText, 0, keyRoom)
+// pathText adds a path as Electric routes it.
+func pathText(text keyText, path string) keyText {
 	for segment := range strings.SplitSeq(path, "/") {
 		if segment != "" {
 			text = text.addDecoded(segment, '+')
 		}
 	}
-	text = text.mark()
-	slices.SortStableFunc(definition, func(a, b field) int { return strings.Compare(rootOf(a.name), rootOf(b.name)) })
-	for _, f := range definition {
-		text = text.add(f.name).addDecoded(f.rawValue, ' ')
-	}
-	return text.key()
+	return text.mark()
 }
 
-// rootOf returns the part of a parameter's name before any brackets.
-func rootOf(name string) string {
-	root, _, _ := strings.Cut(name, "[")
-	return root
+// A field is where a parameter stands in a key's text. Its root is the part of its
+// name before any brackets.
+type field struct{ start, rootEnd, end int }
+
+// sortedKey hashes text with its fields, which are its tail, in a fixed order.
+// Parameters that may overwrite one another, such as a, a[] and a[1], keep the
+// order in which they came.
+func sortedKey(text keyText, fields []field) Key {
+	byRoot := func(a, b field) int { return bytes.Compare(text[a.start:a.rootEnd], text[b.start:b.rootEnd]) }
+	if slices.IsSortedFunc(fields, byRoot) { // as Electric's client sends them
+		return text.key()
+	}
+	sorted := append(slices.Grow(make(keyText, 0, keyRoom), len(text)), text[:fields[0].start]...)
+	slices.SortStableFunc(fields, byRoot)
+	for _, f := range fields {
+		sorted = append(sorted, text[f.start:f.end]...)
+	}
+	return sorted.key()
 }
 
 // Probe asks for offset=now without a handle, which Electric answers once the
 // snapshot has started, with no rows.
 func (electric) Probe(r *http.Request) (method, rawQuery string) {
 	pairs := filterQuery(r.URL.RawQuery, func(name string) bool {
-		role := roleOf(name)
+		role := roleOf([]byte(name))
 		return role == defines || role == aside
 	})
 	return http.MethodGet, strings.Join(append(pairs, "offset=now"), "&")

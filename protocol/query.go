@@ -47,6 +47,8 @@ func decode(s string) string {
 // appendDecoded differs from url.QueryUnescape in that it does not allocate, and
 // takes a malformed escape literally.
 func appendDecoded(dst []byte, s string, plus byte) []byte {
+	n := len(dst)
+	dst = append(dst, s...) // decoding only ever shortens it
 	for i := 0; i < len(s); i++ {
 		c := s[i]
 		if c == '+' {
@@ -57,9 +59,10 @@ func appendDecoded(dst []byte, s string, plus byte) []byte {
 				i += 2
 			}
 		}
-		dst = append(dst, c)
+		dst[n] = c
+		n++
 	}
-	return dst
+	return dst[:n]
 }
 
 // unhex returns the value of a hexadecimal digit, and 16 for any other byte.

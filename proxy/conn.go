@@ -26,10 +26,10 @@ var readers sync.Pool // of *bufio.Reader
 // A conn is a connection of the direct path. One request uses it at a time.
 type conn struct {
 	net.Conn
-	raw       syscall.RawConn
-	interrupt func() // closes the socket, from any goroutine
-	dialed    time.Time
-	deadline  time.Time
+	raw      syscall.RawConn
+	lookout  lookout
+	dialed   time.Time
+	deadline time.Time
 
 	// These are set only while a response is read.
 	in     *bufio.Reader
@@ -47,7 +47,7 @@ func (p *Proxy) dialDirect(ctx context.Context) (*conn, error) {
 		_ = socket.Close()
 		return nil, dialError{err}
 	}
-	return &conn{Conn: nc, raw: raw, interrupt: func() { _ = socket.Close() }, dialed: time.Now()}, nil
+	return &conn{Conn: nc, raw: raw, lookout: lookout{interrupt: func() { _ = socket.Close() }}, dialed: time.Now()}, nil
 }
 
 // send calls write, and returns when the response has begun to arrive in c.in.

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"context"
 	"errors"
 	"io"
 	"maps"
@@ -58,9 +57,9 @@ func (p *Proxy) serveDirect(w http.ResponseWriter, r *http.Request, path string)
 // or closed. An error means that the client has had no final response.
 func (p *Proxy) exchange(c *conn, w http.ResponseWriter, r *http.Request, path string, reused bool) error {
 	reusable := false
-	stop := context.AfterFunc(r.Context(), c.interrupt)
+	c.lookout.start(r.Context())
 	defer func() {
-		if clean := c.finish(); stop() && reusable && clean {
+		if clean := c.finish(); c.lookout.stop() && reusable && clean {
 			p.direct.put(c, c.dialed)
 		} else {
 			_ = c.Close()

@@ -18,10 +18,13 @@ const (
 	// The runtime scales those 4 MiB by the percentage, so a higher one than this
 	// would overshoot the headroom.
 	maxGCPercent = 100 * gcHeadroom / (4 << 20)
+	// A large heap is mostly the buffers and stacks of parked polls. They are
+	// quick to mark, so collecting twice as often as Go would costs little.
+	minGCPercent = 50
 )
 
 // tuneMemory sets Go's memory limit to 90% of the container's, and has a small
-// heap collected less often. GOMEMLIMIT and GOGC, where set, win.
+// heap collected less often and a large one more. GOMEMLIMIT and GOGC, where set, win.
 func tuneMemory(logger *slog.Logger) {
 	if _, err := memlimit.Set(); err != nil {
 		logger.Debug("no container memory limit found", "error", err)
@@ -46,10 +49,9 @@ func keepHeadroom(current int) {
 	runtime.AddCleanup(new(*byte), keepHeadroom, percent) // a pointer is never batched with other objects
 }
 
-// gcPercent returns the percentage of live that gives gcHeadroom, in coarse
-// steps. A heap that is larger than the headroom gets Go's default.
+// gcPercent returns the percentage of live that gives gcHeadroom, in coarse steps.
 func gcPercent(live uint64) int {
-	return int(min(max(100*gcHeadroom/max(live, 1)/50*50, 100), maxGCPercent))
+	return int(min(max(100*gcHeadroom/max(live, 1)/50*50, minGCPercent), maxGCPercent))
 }
 
 // memoryLimit returns Go's memory limit in bytes, or 0 if there is none.

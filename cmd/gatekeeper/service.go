@@ -200,9 +200,10 @@ func (s *service) buildHandler() error {
 	}
 	chain := layers.Handler(s.upstream)
 
-	// What chi cannot route, such as PROPFIND, is not for chi to answer.
+	// Every path and method is the upstream's to answer. A wildcard route would
+	// cost each request a map, for a path value that nobody reads.
 	router := chi.NewRouter()
-	router.Handle("/*", chain)
+	router.Handle("/", chain)
 	router.NotFound(chain.ServeHTTP)
 	router.MethodNotAllowed(chain.ServeHTTP)
 	s.handler = router
