@@ -40,19 +40,7 @@ func (v *visit) create() error {
 	if v.ready() { // a flight landed between resolving and joining
 		return errAgain
 	}
-	var permit *admission.Permit
-	err := v.wait(func(ctx context.Context) (err error) {
-		permit, err = c.seat.Lead(ctx, g.Limits().MaxWaiters, func(ctx context.Context) (*admission.Permit, error) {
-			if !v.allowed(c) {
-				return nil, refusal(Quarantined)
-			}
-			if permit := bucket.TryAcquire(); permit != nil {
-				return permit, nil
-			}
-			return bucket.Acquire(ctx, c.ticket)
-		})
-		return err
-	})
+	permit, err := v.bid(c, bucket)
 	switch {
 	case errors.Is(err, shapecache.ErrLanded):
 		v.landings++
@@ -64,6 +52,30 @@ func (v *visit) create() error {
 		return errAgain
 	}
 	return v.exchange(permit, c).run((*exchange).lead)
+}
+
+// bid returns a permit once the request is to lead its flight.
+func (v *visit) bid(c *creation, bucket *admission.Bucket) (*admission.Permit, error) {
+	try := func() (*admission.Permit, error) {
+		if !v.allowed(c) {
+			return nil, refusal(Quarantined)
+		}
+		return bucket.TryAcquire(), nil
+	}
+	permit, err := c.seat.TryLead(try)
+	if permit != nil || err != nil {
+		return permit, err
+	}
+	err = v.wait(func(ctx context.Context) (err error) {
+		permit, err = c.seat.Lead(ctx, v.gate.Limits().MaxWaiters, func(ctx context.Context) (*admission.Permit, error) {
+			if permit, err := try(); permit != nil || err != nil {
+				return permit, err
+			}
+			return bucket.Acquire(ctx, c.ticket)
+		})
+		return err
+	})
+	return permit, err
 }
 
 // join seats the request in its resource's flight.

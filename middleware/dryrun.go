@@ -1,10 +1,6 @@
 package middleware
 
-import (
-	"context"
-
-	"github.com/gatekeeper/gatekeeper/admission"
-)
+import "github.com/gatekeeper/gatekeeper/admission"
 
 // rehearse serves a request at once, and reports what would have become of it.
 // Its permit may be past the limit, so the permits in use show the true demand.
@@ -37,15 +33,14 @@ func (v *visit) rehearse(exists bool) error {
 // request would have followed another.
 func (v *visit) rehearseLead(c *creation) *exchange {
 	var wouldWait bool
-	const noFollowers = 0 // so that Lead does not block
-	permit, err := c.seat.Lead(v.r.Context(), noFollowers, func(context.Context) (permit *admission.Permit, _ error) {
+	permit, _ := c.seat.TryLead(func() (permit *admission.Permit, _ error) {
 		if !v.allowed(c) {
 			v.noteRefusal(Quarantined, 0)
 		}
 		permit, wouldWait = v.overdraw()
 		return permit, nil
 	})
-	if err != nil {
+	if permit == nil {
 		return nil
 	}
 	x := v.exchange(permit, c)

@@ -115,7 +115,7 @@ func (g *Gate) askHealth(via route) (health protocol.Health, known bool) {
 		Method: method, URL: &url.URL{Path: path}, RequestURI: path, Host: via.host,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{}, Body: http.NoBody,
 	}
-	a, _ := record(via.next, r.WithContext(ctx))
+	a, _ := record(via.next, r.WithContext(ctx), func(protocol.Answer) bool { return true })
 	switch {
 	case Fault(fault) == Exhausted, g.draining.Err() != nil:
 		return 0, false

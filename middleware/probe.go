@@ -69,7 +69,7 @@ func (x *exchange) sendProbe() (a protocol.Answer, aborted bool) {
 	if m.route != nil {
 		m.route.RouteMethod = r.Method
 	}
-	return record(x.next, r)
+	return record(x.next, r, protocol.Answer.Unavailable)
 }
 
 // shapesAnswer reports whether a header is about the client's own body, or about
@@ -82,12 +82,12 @@ func shapesAnswer(name string) bool {
 	return strings.HasPrefix(name, "If-") || strings.HasPrefix(name, "Content-")
 }
 
-// record sends a request of the gate's own to h, and returns the answer. Its
-// status is 0 if h gave up before it had one.
-func record(h http.Handler, r *http.Request) (a protocol.Answer, aborted bool) {
+// record sends a request of the gate's own to h, and returns the answer, with
+// its body if that matters. Its status is 0 if h gave up before it had one.
+func record(h http.Handler, r *http.Request, bodyMatters func(protocol.Answer) bool) (a protocol.Answer, aborted bool) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	rec := &recorder{header: make(http.Header), head: r.Method == http.MethodHead, enough: cancel}
+	rec := &recorder{header: make(http.Header), head: r.Method == http.MethodHead, bodyMatters: bodyMatters, enough: cancel}
 	if aborted = call(h, rec, r.WithContext(ctx)); !aborted {
 		rec.WriteHeader(http.StatusOK)
 	}
@@ -100,8 +100,11 @@ type recorder struct {
 	header http.Header
 	status int
 	body   []byte
-	head   bool
-	enough func()
+	size   int // of the body, kept or not
+
+	head        bool
+	bodyMatters func(protocol.Answer) bool
+	enough      func()
 }
 
 func (r *recorder) Header() http.Header { return r.header }
@@ -114,11 +117,13 @@ func (r *recorder) WriteHeader(status int) {
 
 func (r *recorder) Write(p []byte) (int, error) {
 	r.WriteHeader(http.StatusOK)
-	if len(r.body)+len(p) > maxHeld {
+	if r.size += len(p); r.size > maxHeld {
 		r.enough()
 		return 0, errEnded
 	}
-	r.body = append(r.body, p...)
+	if r.bodyMatters(protocol.Answer{Status: r.status}) {
+		r.body = append(r.body, p...)
+	}
 	return len(p), nil
 }
 

@@ -17,6 +17,20 @@ type Seat struct {
 	hasTurn, hasHelm bool
 }
 
+// TryLead is the part of [Seat.Lead] that takes no waiting, and so no context. It
+// returns no permit if another request is ahead, or if acquire returns none. Lead
+// may then follow.
+func (s *Seat) TryLead(acquire func() (*admission.Permit, error)) (*admission.Permit, error) {
+	if s.hasTurn = offer(s.turn.held); !s.hasTurn || len(s.flight.helm) > 0 || s.flight.landed.Err() != nil {
+		return nil, nil
+	}
+	permit, err := acquire()
+	if permit == nil || !s.claim(permit) {
+		return nil, err
+	}
+	return permit, nil
+}
+
 // Lead waits until the request is to go and create the resource, and returns the
 // permit that acquire got for it. It holds no permit while another leads.
 //
@@ -24,21 +38,17 @@ type Seat struct {
 // while maxFollowers do, with an error of acquire, or with the cause of ctx.
 func (s *Seat) Lead(ctx context.Context, maxFollowers int, acquire func(context.Context) (*admission.Permit, error)) (*admission.Permit, error) {
 	var err error
-	if s.hasTurn, err = s.take(ctx, s.turn.held, maxFollowers); err != nil {
-		return nil, err
+	if !s.hasTurn {
+		if s.hasTurn, err = s.take(ctx, s.turn.held, maxFollowers); err != nil {
+			return nil, err
+		}
 	}
 	for {
 		if s.hasHelm || s.Alone() || len(s.flight.helm) == 0 {
 			permit, err := s.queue(ctx, acquire)
-			if err != nil {
-				return nil, err
+			if err != nil || s.claim(permit) {
+				return permit, err
 			}
-			s.hasHelm = s.hasHelm || offer(s.flight.helm)
-			// A leader lands before it gives up the helm, so look in that order.
-			if (s.hasHelm || s.Alone()) && s.flight.landed.Err() == nil {
-				return permit, nil
-			}
-			permit.Release() // another was admitted first
 			continue
 		}
 		if s.hasHelm, err = s.take(ctx, s.flight.helm, maxFollowers); err != nil {
@@ -105,6 +115,17 @@ func (s *Seat) Leave() {
 		fs.retireLocked(s.key, s.flight)
 	}
 	s.turn = nil
+}
+
+// claim takes the helm with a permit, or releases that if another was admitted first.
+func (s *Seat) claim(permit *admission.Permit) bool {
+	s.hasHelm = s.hasHelm || offer(s.flight.helm)
+	// A leader lands before it gives up the helm, so look in that order.
+	if (s.hasHelm || s.Alone()) && s.flight.landed.Err() == nil {
+		return true
+	}
+	permit.Release()
+	return false
 }
 
 // take waits for room in slot. It returns without if the flight opens.
