@@ -24,10 +24,11 @@ func BenchmarkRequest(b *testing.B) {
 	const poll = "/v1/shape?cursor=81&handle=101-1700000000000000&live=true&offset=2680_4&table=todos&where=project_id+%3D+%241&params%5B1%5D=42"
 	exists := func(*http.Request) (bool, error) { return true, nil }
 	cases := []struct {
-		name, target      string
-		opts              middleware.Options
-		paused, collapsed bool
+		name, target            string
+		opts                    middleware.Options
+		bare, paused, collapsed bool
 	}{
+		{name: "no-gate", target: poll, bare: true},
 		{name: "existing/read", target: "/v1/shape?handle=101-1700000000000000&offset=2680_4&table=todos"},
 		{name: "existing/poll", target: poll},
 		{name: "existing/8KB-where", target: poll + "&columns=" + strings.Repeat("abcde%2C", 1000)},
@@ -50,10 +51,13 @@ func BenchmarkRequest(b *testing.B) {
 				gate.Pause()
 			}
 			handle, body := []string{"101-1700000000000000"}, []byte("[]")
-			h := gate.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			var h http.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				w.Header()["Electric-Handle"] = handle
 				_, _ = w.Write(body)
-			}))
+			})
+			if !bc.bare {
+				h = gate.Handler(h)
+			}
 			if bc.collapsed {
 				collapser, _ := collapse.New(collapse.Options{}) // the zero options are valid
 				h = collapser.Handler(h)
