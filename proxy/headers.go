@@ -28,7 +28,7 @@ func (p *Proxy) upstreamHeaders(r *http.Request, add func(name, value string)) {
 		case len(values) == 0, name == "Host", name == "Content-Length", hopByHop(name, connection):
 		case forwarding(name) && !trusted:
 		case name == "X-Forwarded-For":
-			forwardedFor = values[:len(values):len(values)]
+			forwardedFor = slices.Clip(values)
 		case name == "X-Forwarded-Host":
 			host = values[0]
 		case name == "X-Forwarded-Proto":
