@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"time"
@@ -68,19 +67,12 @@ func parseDemoFlags(args []string) (demo.Options, error) {
 	animate := term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb"
 	opts := demo.Options{Out: os.Stdout, Animate: animate, Colour: animate && os.Getenv("NO_COLOR") == ""}
 	flags := flag.NewFlagSet("demo", flag.ContinueOnError)
-	flags.SetOutput(io.Discard) // main prints the error
 	flags.IntVar(&opts.Clients, "clients", 600, "how many clients, each on a shape of its own")
 	flags.DurationVar(&opts.Snapshot, "snapshot", 500*time.Millisecond, "how long a shape takes to create")
 	live := flags.Bool("live", false, "skip the redeploy at the start")
-	err := flags.Parse(args)
+	err := parseFlags(flags, demoUsage, args)
 	switch {
-	case errors.Is(err, flag.ErrHelp):
-		fmt.Print(demoUsage)
-		flags.SetOutput(os.Stdout)
-		flags.PrintDefaults()
 	case err != nil:
-	case flags.NArg() > 0:
-		err = errors.New("demo takes no arguments; gatekeeper demo --help lists its flags")
 	case opts.Clients < 1 || opts.Clients > maxDemoClients:
 		err = fmt.Errorf("--clients must be from 1 to %d", maxDemoClients)
 	case opts.Snapshot < 0 || opts.Snapshot > 10*time.Second:

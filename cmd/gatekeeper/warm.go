@@ -28,20 +28,14 @@ It reads the gate's settings, such as ` + config.Prefix + `WARM_SECRET and ` + c
 
 func runWarm(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("warm", flag.ContinueOnError)
-	flags.SetOutput(io.Discard) // main prints the error
 	target := flags.String("target", "", "the base `URL` of the Electric to warm")
 	dryRun := flags.Bool("dry-run", false, "list the shapes in order, and send no request")
 	restart := flags.Bool("restart", false, "begin a new run even if one is unfinished")
-	switch err := flags.Parse(args); {
-	case errors.Is(err, flag.ErrHelp):
-		fmt.Print(warmUsage)
-		flags.SetOutput(os.Stdout)
-		flags.PrintDefaults()
+	if err := parseFlags(flags, warmUsage, args); err != nil {
 		return err
-	case err != nil:
-		return fmt.Errorf("%w; see gatekeeper warm --help", err)
-	case flags.NArg() > 0, strings.TrimSpace(*target) == "" && !*dryRun:
-		return errors.New("warm takes its target as a flag, as in: gatekeeper warm --target http://127.0.0.1:3001")
+	}
+	if strings.TrimSpace(*target) == "" && !*dryRun {
+		return errors.New("warm needs a target, as in: gatekeeper warm --target http://127.0.0.1:3001")
 	}
 
 	// The command has a gate of its own, with no listener, in front of the target.

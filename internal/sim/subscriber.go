@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 )
 
 // The TypeScript client's defaults.
@@ -158,7 +160,7 @@ func (s *subscriber) checkFastLoop(ctx context.Context) error {
 	case fastLoopsFatal:
 		return errors.New("stuck in a fast retry loop")
 	default:
-		sleep(ctx, s.jitter(100*time.Millisecond<<s.fastLoops))
+		_ = pause.For(ctx, s.jitter(100*time.Millisecond<<s.fastLoops))
 	}
 	return nil
 }
@@ -200,7 +202,7 @@ func (s *subscriber) fetch(ctx context.Context) (res *http.Response, err error) 
 		if status != 0 && status != http.StatusTooManyRequests && status < http.StatusInternalServerError {
 			return nil, fmt.Errorf("the answer is %d", status)
 		}
-		sleep(ctx, max(floor, s.jitter(ceiling)))
+		_ = pause.For(ctx, max(floor, s.jitter(ceiling)))
 	}
 	return nil, context.Cause(ctx)
 }

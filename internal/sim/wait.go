@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 )
 
 const awaitEvery = 5 * time.Millisecond
@@ -14,19 +16,9 @@ func await[S Stats | CrowdStats](ctx context.Context, read func() S, done func(S
 		if done(stats) {
 			return nil
 		}
-		if !sleep(ctx, awaitEvery) {
-			return fmt.Errorf("still at %+v: %w", stats, context.Cause(ctx))
+		if err := pause.For(ctx, awaitEvery); err != nil {
+			return fmt.Errorf("still at %+v: %w", stats, err)
 		}
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 )
 
 // secret is in every request, and must be in no log.
@@ -69,7 +71,7 @@ func newTransport(ctx context.Context, http2 bool) *http.Transport {
 
 func (c *client) run(ctx context.Context) {
 	c.script.open(c.lane.pick(c.rand))
-	for sleep(ctx, around(c.rand, c.lane.opts.Think)) {
+	for pause.For(ctx, around(c.rand, c.lane.opts.Think)) == nil {
 		stall := c.rand.IntN(stallOneIn) == 0
 		if stall {
 			c.script.open(huge)
@@ -119,7 +121,7 @@ func (c *client) exchange(ctx context.Context, stall bool) (Event, error) {
 		return c.refusal(ctx, asked, resp)
 	}
 	if stall {
-		sleep(ctx, 2*stallTimeout)
+		_ = pause.For(ctx, 2*stallTimeout)
 	}
 	var got digest
 	if _, err := io.Copy(&got, resp.Body); err != nil {

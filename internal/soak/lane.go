@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 )
 
@@ -102,7 +103,7 @@ func (l *lane) play(ctx context.Context, peak *Usage) error {
 		running.Go(func() { c.run(ctx) })
 	}
 	running.Go(func() {
-		for random := l.rand(1); sleep(ctx, changeEvery); {
+		for random := l.rand(1); pause.For(ctx, changeEvery) == nil; {
 			l.upstream.Change(l.pick(random))
 		}
 	})

@@ -71,13 +71,3 @@ func protocols() []protocol {
 		{"generic", []string{"IGNORE_PARAMS=offset"}, func() upstream { return newDocuments(true) }, func() script { return new(documentScript) }},
 	}
 }
-
-// sleep waits for d, and reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 )
 
@@ -23,13 +24,13 @@ func (l *lane) makeTrouble(ctx context.Context, random *rand.Rand) error {
 	troubles := l.troubles(context.WithoutCancel(ctx), random)
 	for {
 		for _, i := range random.Perm(len(troubles)) {
-			if !sleep(ctx, around(random, l.opts.FaultEvery)) {
+			if pause.For(ctx, around(random, l.opts.FaultEvery)) != nil {
 				return nil
 			}
 			if err := troubles[i].cause(); err != nil {
 				// Give the watcher time to see whether the gate has died, which is
 				// a finding rather than a failure of the run.
-				if !sleep(ctx, 2*time.Second) {
+				if pause.For(ctx, 2*time.Second) != nil {
 					return nil
 				}
 				return fmt.Errorf("%s: %s: %w", l.name, troubles[i].event, err)

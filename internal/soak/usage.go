@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 )
 
 const (
@@ -54,7 +55,7 @@ func (l *lane) measure(ctx context.Context) (Usage, error) {
 
 // watch raises peak until ctx ends or the gate dies.
 func (l *lane) watch(ctx context.Context, peak *Usage) {
-	for sleep(ctx, time.Second) {
+	for pause.For(ctx, time.Second) == nil {
 		select {
 		case <-l.gate.Exited():
 			return

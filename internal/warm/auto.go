@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/store"
 	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
@@ -97,7 +98,7 @@ func (w *Warmer) watch(ctx context.Context, begun chan<- struct{}) {
 		interval = checkEvery
 		epoch    uint64 // the gate's when it last checked
 	)
-	for rest := epochPoll; sleep(ctx, rest) == nil; {
+	for rest := epochPoll; pause.For(ctx, rest) == nil; {
 		rest = epochPoll
 		status := w.opts.Gate.Status()
 		doubted := checked.IsZero() || status.Epoch != epoch

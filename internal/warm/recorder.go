@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/store"
 	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
@@ -102,7 +103,7 @@ func (rec *Recorder) Run(ctx context.Context) {
 		touched, pruned     = time.Now(), time.Time{}
 		added               int // since the last pruning
 	)
-	for sleep(ctx, flushEvery) == nil {
+	for pause.For(ctx, flushEvery) == nil {
 		n, err := rec.writeFresh(ctx)
 		added += n
 		if err == nil && time.Since(touched) >= touchEvery {

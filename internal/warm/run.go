@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/store"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
@@ -133,7 +134,7 @@ func (w *Warmer) attend(ctx context.Context, run store.RunID, progress func(Prog
 			err = check(Following, jobs)
 		}
 		if err == nil {
-			err = sleep(ctx, rest)
+			err = pause.For(ctx, rest)
 		}
 		if err != nil {
 			return err
@@ -145,7 +146,7 @@ func (w *Warmer) attend(ctx context.Context, run store.RunID, progress func(Prog
 // long. The gate holds the jobs meanwhile, so an outage uses up no attempts.
 func (w *Warmer) watchTarget(ctx context.Context) error {
 	for up := time.Now(); ; {
-		if err := sleep(ctx, epochPoll); err != nil {
+		if err := pause.For(ctx, epochPoll); err != nil {
 			return err
 		}
 		switch health := w.opts.Gate.Status().Upstream; {

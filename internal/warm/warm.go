@@ -69,16 +69,6 @@ func New(opts Options) *Warmer {
 	return &Warmer{opts: opts, queue: queue, backoff: backoff, poll: 500 * time.Millisecond, patience: time.Minute}
 }
 
-// sleep returns ctx's cause if that ends it early.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // restAfter returns how long to wait before repeating a query that began at
 // start, so that counting a large run takes at most a twentieth of the store's
 // time. It is at least floor, and at most 5 s.

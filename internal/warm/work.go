@@ -11,6 +11,7 @@ import (
 
 	"github.com/riverqueue/river"
 
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/store"
 )
 
@@ -79,7 +80,7 @@ func (w *Warmer) work(ctx context.Context, run store.RunID, check checkpoint) (e
 // keepAlive renews a lease until it is lost, or the store has been away too long.
 func (w *Warmer) keepAlive(ctx context.Context, lease *store.Lease) error {
 	for renewed := time.Now(); ; {
-		if err := sleep(ctx, heartbeatEvery); err != nil {
+		if err := pause.For(ctx, heartbeatEvery); err != nil {
 			return err
 		}
 		switch err := lease.Renew(ctx); {
@@ -153,7 +154,7 @@ func (w *Warmer) supervise(ctx context.Context, lease *store.Lease, worker *work
 				rest = max(rest, time.Second)
 			}
 		}
-		if err := sleep(ctx, rest); err != nil {
+		if err := pause.For(ctx, rest); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gatekeeper/gatekeeper/bench/internal/report"
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 )
 
 const (
@@ -28,7 +29,7 @@ func (t *trial) events(ctx context.Context) (figures, error) {
 	var streams errgroup.Group
 	for i := range delays {
 		// Staggered, so that one event does not queue behind the others.
-		if err := sleep(ctx, eventEvery/eventStreams); err != nil {
+		if err := pause.For(ctx, eventEvery/eventStreams); err != nil {
 			return nil, err
 		}
 		streams.Go(func() (err error) {
@@ -102,7 +103,7 @@ func (t *trial) change(ctx context.Context, clients []client, cursor int) (figur
 		})
 	}
 	// nginx looks at a cache lock every 500 ms. The change must not be in step with that.
-	if err := sleep(ctx, time.Second+rand.N(500*time.Millisecond)); err != nil {
+	if err := pause.For(ctx, time.Second+rand.N(500*time.Millisecond)); err != nil {
 		return nil, err
 	}
 	held := 0

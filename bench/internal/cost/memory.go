@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 )
 
 // parkedPolls leaves the proxy, which has two descriptors for each, within the
@@ -77,7 +79,7 @@ func (t *trial) park(ctx context.Context) error {
 
 func (t *trial) peakMemory(ctx context.Context, d time.Duration) (peak int64, err error) {
 	for end := time.Now().Add(d); time.Now().Before(end); {
-		if err := sleep(ctx, 500*time.Millisecond); err != nil {
+		if err := pause.For(ctx, 500*time.Millisecond); err != nil {
 			return 0, err
 		}
 		usage, err := t.proxy.Usage()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/bench/internal/report"
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 )
 
@@ -42,7 +43,7 @@ func (t *trial) welcome(ctx context.Context, affected int) *newcomers {
 				return
 			}
 		}
-		for sleep(arriving, newcomerEvery) == nil {
+		for pause.For(arriving, newcomerEvery) == nil {
 			if table := n.pick(); table != "" {
 				n.running.Go(func() {
 					delay := n.subscribe(ctx, table)

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gatekeeper/gatekeeper/bench/internal/report"
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 )
 
 // create asks once for the nth table, and returns the answer with its body closed.
@@ -98,7 +99,7 @@ func (t *trial) frozen(ctx context.Context) (report.Run, error) {
 	defer stop()
 	for range 500 {
 		clients.Go(func() {
-			for err := sleep(ctx, rand.N(time.Second)); err == nil; err = ctx.Err() {
+			for err := pause.For(ctx, rand.N(time.Second)); err == nil; err = ctx.Err() {
 				try, giveUp := context.WithTimeout(ctx, time.Second)
 				_, _ = t.create(try, int(tries.Add(1))) // no answer can be a good one
 				<-try.Done()

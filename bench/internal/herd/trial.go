@@ -12,6 +12,7 @@ import (
 
 	"github.com/gatekeeper/gatekeeper/bench/internal/peer"
 	"github.com/gatekeeper/gatekeeper/bench/internal/report"
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 )
 
@@ -112,9 +113,9 @@ func (t *trial) gather(ctx context.Context) error {
 	}
 	t.crowd.Add(slices.Repeat(clients[:t.popular], 49)...)
 	if t.cold {
-		return sleep(ctx, time.Second-time.Since(started))
+		return pause.For(ctx, time.Second-time.Since(started))
 	}
-	return sleep(ctx, settling)
+	return pause.For(ctx, settling)
 }
 
 // watch calls done ten times a second, until it says so or limit has passed. It
@@ -137,17 +138,8 @@ func (t *trial) watch(ctx context.Context, limit time.Duration, done func() bool
 		if done() || time.Since(start) >= limit {
 			return peak, nil
 		}
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := pause.For(ctx, 100*time.Millisecond); err != nil {
 			return peak, err
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }
