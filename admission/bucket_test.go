@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -152,6 +153,38 @@ func TestReleaseRacingACancelLosesNoPermit(t *testing.T) {
 		}
 		if got, free := second.Load(), drain(b); got != rounds || free != 1 {
 			t.Errorf("second waiter got in %d times, %d permits free; want %d and 1", got, free, rounds)
+		}
+	})
+}
+
+// Half of a limit is given out without the lock, so this crosses that line all the time.
+func TestEasyPermitsKeepTheLimitAndStrandNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // a stranded waiter is a deadlock
+		const highest, workers = 6, 12
+		b := NewBucket(Settings{Limit: highest, MaxWaiters: workers})
+		var inside atomic.Int32
+		var wg sync.WaitGroup
+		for range workers {
+			wg.Go(func() {
+				for range 2000 {
+					p, err := b.Acquire(t.Context(), Ticket{})
+					if err != nil || inside.Add(1) > highest {
+						t.Errorf("got %v with %d holders, want a permit and at most %d", err, inside.Load(), highest)
+						return
+					}
+					runtime.Gosched()
+					inside.Add(-1)
+					p.Release()
+				}
+			})
+		}
+		for i := range 1000 * (highest + 1) {
+			b.Configure(Settings{Limit: i % (highest + 1), MaxWaiters: workers})
+			runtime.Gosched()
+		}
+		wg.Wait()
+		if free := drain(b); free != highest {
+			t.Errorf("%d permits are free, want %d", free, highest)
 		}
 	})
 }

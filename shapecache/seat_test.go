@@ -87,6 +87,24 @@ func TestFlights(t *testing.T) {
 	}
 }
 
+func TestTryLeadNeverPassesALeader(t *testing.T) {
+	var fs Flights
+	bucket := admission.NewBucket(admission.Settings{Limit: 9})
+	try := func() (*admission.Permit, error) { return bucket.TryAcquire(), nil }
+	first := fs.Join(key(1), admission.Ticket{Client: "ann"})
+	if permit, err := first.TryLead(try); permit == nil {
+		t.Fatalf("the first request does not lead: %v", err)
+	}
+	for _, client := range []string{"ann", "bob"} {
+		if permit, err := fs.Join(key(1), admission.Ticket{Client: client}).TryLead(try); permit != nil || err != nil {
+			t.Errorf("%s got %v and %v beside a leader, want neither", client, permit, err)
+		}
+	}
+	if got := bucket.Stats().InUse; got != 1 {
+		t.Errorf("%d permits are out, want 1", got)
+	}
+}
+
 func TestFollowersAreBounded(t *testing.T) {
 	var fs Flights
 	bucket := admission.NewBucket(admission.Settings{Limit: 9})

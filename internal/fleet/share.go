@@ -112,7 +112,10 @@ func (p *part) row() Share {
 	status := p.gate.Status()
 	c := status.Classes[p.class]
 	total := status.Limits.For(p.class).Limit
-	row := Share{Held: max(p.claim, c.InUse), Demand: min(c.InUse+c.Waiters+c.Returning, total), Total: total, Turn: p.turn}
+	// Warming asks for one permit at a time: its queue is no reason to take a
+	// share from another replica's clients.
+	demand := c.InUse + c.Waiters + c.Returning + min(c.Background, 1)
+	row := Share{Held: max(p.claim, c.InUse), Demand: min(demand, total), Total: total, Turn: p.turn}
 	if status.Paused || status.Upstream == protocol.Down {
 		row.Demand = min(c.InUse, total) // a larger share would serve none of its waiters
 	}

@@ -27,7 +27,7 @@ func Build(ctx context.Context, dir string) (string, error) {
 		return "", err
 	}
 	binary := filepath.Join(dir, "gatekeeper")
-	cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, Module+"/cmd/gatekeeper")
+	cmd := exec.CommandContext(ctx, "go", "build", "-race=false", "-o", binary, Module+"/cmd/gatekeeper")
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build gatekeeper: %w\n%s", err, out)

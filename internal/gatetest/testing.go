@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 )
 
 // Patience bounds every wait for something that is sure to happen. It is long
@@ -92,10 +94,8 @@ func Poll(ctx context.Context, check func() error) error {
 		if err == nil {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, 20*time.Millisecond) != nil {
 			return fmt.Errorf("gave up waiting: %w", err)
-		case <-time.After(20 * time.Millisecond):
 		}
 	}
 }

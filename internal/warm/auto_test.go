@@ -14,6 +14,7 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/pgtest"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/internal/store"
+	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
 func summary(tb testing.TB, st *store.Store) store.Summary {
@@ -66,9 +67,9 @@ func TestAutoWaitsBehindClientsInTheSameBucket(t *testing.T) {
 	st := openStore(t, sqliteURL(t))
 	seed(t, st, sim.Tables(5)...)
 	opts := options(t, st, server.URL, 1)
-	waiters := func() int { return opts.Gate.Status().Classes[admission.Initial].Waiters }
+	initial := func() middleware.ClassStatus { return opts.Gate.Status().Classes[admission.Initial] }
 	background(t, New(opts).Auto)
-	await(t, "waiting workers", waiters, 1)
+	await(t, "waiting workers", func() int { return initial().Background }, 1)
 
 	var clients sync.WaitGroup
 	for _, table := range []string{"client", "client2"} {
@@ -78,7 +79,7 @@ func TestAutoWaitsBehindClientsInTheSameBucket(t *testing.T) {
 			}
 		})
 	}
-	await(t, "waiters", waiters, 3)
+	await(t, "waiting clients", func() int { return initial().Waiters }, 2)
 	electric.Thaw()
 	clients.Wait()
 	await(t, "warmed", func() int { return summary(t, st).Warmed }, 5)
