@@ -41,7 +41,7 @@ func Report(ctx context.Context, f Fault) (taken bool) {
 
 func (x *exchange) report(f Fault) bool {
 	g := x.gate
-	if g.opts.Exists != nil || f == Stale && (g.opts.DryRun || !x.overtaken()) {
+	if g.opts.Exists != nil || f == Stale && (g.opts.DryRun || x.mayResend()) {
 		return false
 	}
 	x.fault = f

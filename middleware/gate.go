@@ -25,11 +25,11 @@ type Gate struct {
 	flights shapecache.Flights
 	lookups lookups
 
-	holders   holders
-	watching  atomic.Bool // a sweep of the holders is due
-	surprises surprises
-	ramp      ramp
-	checker   checker
+	holders        holders
+	watching       atomic.Bool // a sweep of the holders is due
+	surprises      surprises
+	polls, resends ramp
+	checker        checker
 
 	draining   context.Context // done once Drain has been called
 	startDrain context.CancelFunc

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
@@ -64,11 +65,28 @@ func (r *ramp) leave(step time.Time) {
 
 // poll serves a poll for a resource that is believed to exist under a handle.
 func (v *visit) poll() error {
-	step, wait := v.gate.ramp.enter(v.shape.Key)
+	step, wait := v.gate.polls.enter(v.shape.Key)
 	if wait > 0 {
 		time.Sleep(wait) // too short to be worth ending early
 		return errAgain
 	}
-	defer v.gate.ramp.leave(step)
+	defer v.gate.polls.leave(step)
 	return v.read()
+}
+
+// mayResend reports whether a request that found its connection closed is to go
+// on a new one. Many at once may be a restart behind a port that stays open, so
+// those that could create a resource unpaced go by way of a ramp.
+func (x *exchange) mayResend() bool {
+	for !x.overtaken() {
+		if x.info.Class != admission.Existing {
+			return true
+		}
+		_, wait := x.gate.resends.enter(x.shape.Key)
+		if wait == 0 {
+			return true
+		}
+		time.Sleep(wait)
+	}
+	return false
 }

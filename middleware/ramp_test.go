@@ -22,6 +22,24 @@ func TestWaveOfPollsCannotFloodANewUpstream(t *testing.T) {
 	})
 }
 
+func TestWaveOfResendsCannotFloodANewUpstream(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.crowd(500, "table=t#&offset=-1")
+		restart := time.Now().Add(200 * time.Millisecond)
+		r.upstream.loseShapes()
+		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool {
+			if parked := time.Until(restart); parked > 0 {
+				if time.Sleep(parked); middleware.Report(req.Context(), middleware.Stale) {
+					return true
+				}
+			}
+			return !sleep(req, 10*time.Millisecond)
+		})
+		wantOutcome(t, "409", r.crowd(500, pollOfEach)...)
+		equal(t, "shapes created by a resend and not by a probe", 500-r.upstream.count("offset=now"), 16)
+	})
+}
+
 func TestWaveOfPollsIsSoonParkedAndAStreamIsNotHeldUp(t *testing.T) {
 	opts := middleware.Options{Limits: admission.Limits{Existing: 10_000}} // nobody may wait
 	bubble(t, opts, func(t *testing.T, r *rig) {

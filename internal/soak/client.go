@@ -142,6 +142,9 @@ func (c *client) refusal(ctx context.Context, asked string, resp *http.Response)
 	if retryable && json.Valid([]byte(cmp.Or(string(body), "{}"))) && !strings.Contains(string(body), secret) {
 		return Refused, nil
 	}
+	if resp.StatusCode == http.StatusBadGateway && resp.Request.Method == http.MethodDelete {
+		return Refused, nil // it passes the gate by, so the proxy alone answers for it
+	}
 	return "", fmt.Errorf("%s got an answer that is neither the upstream's nor a refusal: %s %v %.200q", asked, resp.Status, resp.Header, body)
 }
 

@@ -91,4 +91,4 @@ func TestFailedProbeAndRefusalAreVisible(t *testing.T) {
 }
 
 // serverSpan is the name that the binary's one route gives a GET.
-const serverSpan = "GET /*"
+const serverSpan = "GET"
