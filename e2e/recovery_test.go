@@ -41,8 +41,14 @@ func TestLostShapesAreCreatedAgainAtTheGatesPace(t *testing.T) {
 			time.Sleep(200 * time.Millisecond)
 			must(s.t, s.server.Start(sim.StorageKept))
 		},
-		"a load balancer switches": func(_ *stack, silently *amnesia, lost []string) { silently.lose(lost) },
+		"a load balancer switches": func(s *stack, silently *amnesia, lost []string) {
+			silently.lose(lost)
+			s.electric.Change(lost[:8]...) // brings their polls back, to the new instance
+			s.awaitMetric(1, "gatekeeper_epochs_total")
+			s.electric.Change(lost[8:]...)
+		},
 		"connections close and the port stays open": func(s *stack, silently *amnesia, lost []string) {
+			time.Sleep(time.Second) // younger polls are resent, at a pace that the middleware's tests bound
 			silently.lose(lost)
 			s.server.CloseConnections()
 		},
@@ -54,7 +60,7 @@ func TestLostShapesAreCreatedAgainAtTheGatesPace(t *testing.T) {
 				t.Parallel()
 				silently := new(amnesia)
 				s := newStack(t, sim.Options{
-					Snapshot: sim.Snapshot{Time: 50 * time.Millisecond}, LongPoll: 2 * time.Second, OnRequest: silently.onRequest,
+					Snapshot: sim.Snapshot{Time: 50 * time.Millisecond}, OnRequest: silently.onRequest,
 				}, fmt.Sprint("INITIAL_LIMIT=", limit), fmt.Sprint("INITIAL_LIMIT_MIN=", limit))
 				silently.electric = s.electric
 				tables := sim.Tables(shapes)
