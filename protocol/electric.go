@@ -62,8 +62,8 @@ func (electric) Identify(r *http.Request) Request {
 	}
 
 	var (
-		text      = pathText(make(keyText, 0, keyRoom), path)
-		fields    = make([]field, 0, 8)
+		text      = pathText(slices.Grow(make(keyText, 0, keyRoom), len(r.URL.RawQuery)), path)
+		runs      = make([]run, 0, 8)
 		name      = make([]byte, 0, 32)
 		offset    string
 		live, sse bool
@@ -72,10 +72,12 @@ func (electric) Identify(r *http.Request) Request {
 		name = appendDecoded(name[:0], p.name, ' ')
 		switch role := roleOf(name); {
 		case role == defines:
-			root, _, _ := bytes.Cut(name, []byte("["))
 			start := len(text)
+			if root := rootOf(name); len(runs) == 0 || !bytes.Equal(root, runs[len(runs)-1].root(text)) {
+				runs = append(runs, run{start: start, rootEnd: start + len(root)})
+			}
 			text = append(text, name...).end(start).addDecoded(p.value, ' ')
-			fields = append(fields, field{start, start + len(root), len(text)})
+			runs[len(runs)-1].end = len(text)
 		case role == subset && req.Kind == Use:
 			req.Kind = Subset
 		}
@@ -93,7 +95,7 @@ func (electric) Identify(r *http.Request) Request {
 		}
 	}
 
-	req.Key = sortedKey(text, fields)
+	req.Key = sortedKey(text, runs)
 	if req.Name == "" {
 		req.Key = req.Key.WithHeaders(r, "Authorization", "Cookie")
 	}
@@ -114,22 +116,31 @@ func pathText(text keyText, path string) keyText {
 	return text.mark()
 }
 
-// A field is where a parameter stands in a key's text. Its root is the part of its
-// name before any brackets.
-type field struct{ start, rootEnd, end int }
+// rootOf returns the part of a parameter's name before any brackets.
+func rootOf(name []byte) []byte {
+	if i := bytes.IndexByte(name, '['); i >= 0 {
+		return name[:i]
+	}
+	return name
+}
 
-// sortedKey hashes text with its fields, which are its tail, in a fixed order.
+// A run is where neighboring parameters with one root stand in a key's text.
+type run struct{ start, rootEnd, end int }
+
+func (r run) root(text keyText) []byte { return text[r.start:r.rootEnd] }
+
+// sortedKey hashes text with its runs, which are its tail, in a fixed order.
 // Parameters that may overwrite one another, such as a, a[] and a[1], keep the
 // order in which they came.
-func sortedKey(text keyText, fields []field) Key {
-	byRoot := func(a, b field) int { return bytes.Compare(text[a.start:a.rootEnd], text[b.start:b.rootEnd]) }
-	if slices.IsSortedFunc(fields, byRoot) { // as Electric's client sends them
+func sortedKey(text keyText, runs []run) Key {
+	byRoot := func(a, b run) int { return bytes.Compare(a.root(text), b.root(text)) }
+	if slices.IsSortedFunc(runs, byRoot) { // as Electric's client sends them
 		return text.key()
 	}
-	sorted := append(slices.Grow(make(keyText, 0, keyRoom), len(text)), text[:fields[0].start]...)
-	slices.SortStableFunc(fields, byRoot)
-	for _, f := range fields {
-		sorted = append(sorted, text[f.start:f.end]...)
+	sorted := append(slices.Grow(make(keyText, 0, keyRoom), len(text)), text[:runs[0].start]...)
+	slices.SortStableFunc(runs, byRoot)
+	for _, r := range runs {
+		sorted = append(sorted, text[r.start:r.end]...)
 	}
 	return sorted.key()
 }

@@ -43,6 +43,9 @@ func Cases() []Case {
 		goPeers  = []string{peer.Traefik, peer.Caddy}
 		carriers = []string{peer.Gatekeeper, peer.Traefik, peer.Caddy, peer.Nginx}
 		everyone = []string{peer.Gatekeeper, peer.Traefik, peer.Caddy, peer.Nginx, peer.Varnish}
+		small    = load{table: "1k", connections: 64}
+		wide     = load{table: "1k", connections: 64, query: wideQuery()}
+		subset   = load{table: "1k", connections: 64, body: `{"where":"id = $1","params":{"1":"42"},"limit":50}`}
 		large    = peer.Options{LargeBodies: true}
 	)
 	describe := func(name string, peers []string, targets ...report.Target) report.Case {
@@ -52,12 +55,15 @@ func Cases() []Case {
 		return report.Relative("CPU / reference", cpuPerRequest, bound, peers...)
 	}
 	return []Case{
-		{table: "cpu", measure: reads("1k", 64), Case: describe("read-1k", everyone, cpu(0.5, goPeers...))},
-		{table: "cpu", measure: reads("1k", 64), traced: true,
+		{table: "cpu", measure: answered(small), Case: describe("read-1k", everyone, cpu(0.5, goPeers...))},
+		{table: "cpu", measure: answered(small), traced: true,
 			Case: describe("traced", []string{peer.Gatekeeper, peer.Traefik}, cpu(1, peer.Traefik))},
-		{table: "cpu", measure: reads("1m", 16), options: large, Case: describe("read-1m", everyone, cpu(1, goPeers...))},
+		{table: "cpu", measure: answered(wide), Case: describe("wide-query", carriers, cpu(1, goPeers...))},
+		{table: "cpu", measure: answered(subset), Case: describe("post", carriers, cpu(1, goPeers...))},
+		{table: "cpu", measure: answered(load{table: "1m", connections: 16}), options: large,
+			Case: describe("read-1m", everyone, cpu(1, goPeers...))},
 		// Sixteen bodies held whole would be 160 MiB.
-		{table: "cpu", measure: reads("10m", 16), options: large,
+		{table: "cpu", measure: answered(load{table: "10m", connections: 16}), options: large,
 			Case: describe("read-10m", everyone, cpu(1, goPeers...), report.Always(memoryUsed, 80))},
 		{table: "cpu", measure: (*trial).refusals, options: peer.Options{Settings: []string{"MAX_WAIT=0s"}},
 			Case: describe("refusal", []string{peer.Gatekeeper, peer.NetHTTP}, cpu(1.2, peer.NetHTTP))},

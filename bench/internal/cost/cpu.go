@@ -2,23 +2,49 @@ package cost
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/url"
+	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// reads measures catch-up reads of a shape that exists.
-func reads(table string, connections int) func(*trial, context.Context) (figures, error) {
+// A load is what wrk sends, again and again.
+type load struct {
+	table       string // a shape that exists, unless refused
+	query       string // added to a catch-up read's
+	body        string // if set, the request is a POST
+	connections int
+	refused     bool // every answer is to be a refusal
+}
+
+func (l load) target() string { return readOf(l.table) + l.query }
+
+// wideQuery defines a shape by a list of 150 values, in 4 KB.
+func wideQuery() string {
+	query, places := make(url.Values), make([]string, 150)
+	for i := range places {
+		places[i] = fmt.Sprint("$", i+1)
+		query.Set(fmt.Sprintf("params[%d]", i+1), strconv.Itoa(i*i))
+	}
+	query.Set("where", "id IN ("+strings.Join(places, ",")+")")
+	return "&" + query.Encode()
+}
+
+// answered measures a load that the origin answers.
+func answered(l load) func(*trial, context.Context) (figures, error) {
 	return func(t *trial, ctx context.Context) (figures, error) {
-		n, err := t.fetch(ctx, readOf(table))
-		if want := len(t.origin.bodies[table]); err != nil || n != int64(want) {
+		n, err := t.fetch(ctx, l.target())
+		if want := len(t.origin.bodies[l.table]); err != nil || n != int64(want) {
 			return nil, fmt.Errorf("got %d of %d bytes: %w", n, want, err)
 		}
-		return t.saturate(ctx, readOf(table), connections, false)
+		return t.saturate(ctx, l)
 	}
 }
 
@@ -26,7 +52,7 @@ func reads(table string, connections int) func(*trial, context.Context) (figures
 // server that it is compared with answers an ordinary read.
 func (t *trial) refusals(ctx context.Context) (figures, error) {
 	if t.proxy.Gate == nil {
-		return t.saturate(ctx, readOf("1k"), 64, false)
+		return t.saturate(ctx, load{table: "1k", connections: 64})
 	}
 	status, err := t.proxy.Status(ctx)
 	if err != nil {
@@ -45,13 +71,13 @@ func (t *trial) refusals(ctx context.Context) (figures, error) {
 	if err := until(ctx, "the gate is full", func() bool { return t.origin.parked.Load() == int64(limit) }); err != nil {
 		return nil, err
 	}
-	return t.saturate(ctx, readOf("new"), 64, true)
+	return t.saturate(ctx, load{table: "new", connections: 64, refused: true})
 }
 
 // saturate warms the proxy up for a second, and then divides the CPU time that
 // it uses under full load by the requests answered.
-func (t *trial) saturate(ctx context.Context, target string, connections int, refused bool) (figures, error) {
-	if _, err := t.wrk(ctx, target, connections, time.Second, refused); err != nil {
+func (t *trial) saturate(ctx context.Context, l load) (figures, error) {
+	if _, err := t.wrk(ctx, l, time.Second); err != nil {
 		return nil, err
 	}
 	before, err := t.proxy.Usage()
@@ -61,7 +87,7 @@ func (t *trial) saturate(ctx context.Context, target string, connections int, re
 	spansBefore := t.collector.count()
 	var profiling errgroup.Group
 	profiling.Go(func() error { return t.saveProfile(ctx, "cpu", fmt.Sprint("profile?seconds=", t.Time.Seconds())) })
-	requests, err := t.wrk(ctx, target, connections, t.Time, refused)
+	requests, err := t.wrk(ctx, l, t.Time)
 	if err != nil {
 		return nil, err
 	}
@@ -91,12 +117,24 @@ var (
 )
 
 // wrk returns the number of answers. It fails unless all are refusals, or none.
-func (t *trial) wrk(ctx context.Context, target string, connections int, d time.Duration, refused bool) (float64, error) {
-	args := []string{"--threads=1", "--timeout=30s", fmt.Sprint("--connections=", connections), fmt.Sprint("--duration=", d.Seconds())}
+func (t *trial) wrk(ctx context.Context, l load, d time.Duration) (float64, error) {
+	args := []string{"--threads=1", "--timeout=30s", fmt.Sprint("--connections=", l.connections), fmt.Sprint("--duration=", d.Seconds())}
 	for _, header := range requestHeaders {
 		args = append(args, "--header", header)
 	}
-	out, err := exec.CommandContext(ctx, "wrk", append(args, "http://"+t.proxy.Addr+target)...).CombinedOutput()
+	if l.body != "" {
+		script, err := os.CreateTemp("", "post-*.lua")
+		if err != nil {
+			return 0, err
+		}
+		defer os.Remove(script.Name())
+		_, err = fmt.Fprintf(script, "wrk.method, wrk.body = 'POST', %q", l.body)
+		if err := errors.Join(err, script.Close()); err != nil {
+			return 0, err
+		}
+		args = append(args, "--script", script.Name())
+	}
+	out, err := exec.CommandContext(ctx, "wrk", append(args, "http://"+t.proxy.Addr+l.target())...).CombinedOutput()
 	if err != nil {
 		return 0, fmt.Errorf("wrk: %w: %s", err, out)
 	}
@@ -107,7 +145,7 @@ func (t *trial) wrk(ctx context.Context, target string, connections int, d time.
 		return n
 	}
 	requests, wantRefused := number(wrkRequests), 0
-	if refused {
+	if l.refused {
 		wantRefused = requests
 	}
 	if requests == 0 || number(wrkRefused) != wantRefused || wrkBroken.Match(out) {
