@@ -49,13 +49,13 @@ type Stats struct {
 // A Collapser is the middleware. It is safe for concurrent use, and keeps no
 // goroutine running.
 type Collapser struct {
-	opts   Options
-	shared atomic.Uint64
+	opts    Options
+	shared  atomic.Uint64
+	private privateShapes
 
 	mu        sync.Mutex
 	groups    map[protocol.Key]*group
 	followers int
-	private   privateShapes
 }
 
 // New returns a collapser, or an error that names the bad option.
@@ -70,7 +70,7 @@ func New(opts Options) (*Collapser, error) {
 	}
 	opts.MaxFollowers = cmp.Or(opts.MaxFollowers, 100_000)
 	opts.StallTimeout = cmp.Or(opts.StallTimeout, 30*time.Second)
-	return &Collapser{opts: opts, groups: make(map[protocol.Key]*group), private: make(privateShapes)}, nil
+	return &Collapser{opts: opts, groups: make(map[protocol.Key]*group), private: privateShapes{protocol: opts.Protocol}}, nil
 }
 
 // Handler collapses the long polls that go to next.

@@ -10,7 +10,7 @@ import (
 // A group is one poll in flight, and the identical ones that wait for its answer.
 type group struct {
 	collapser *Collapser
-	id, shape protocol.Key
+	id        protocol.Key
 	ctx       context.Context // of the shared request, which outlives any one client
 	cancel    context.CancelFunc
 
@@ -32,11 +32,7 @@ const leader, follower role = true, false
 // join puts r into the group of polls like it, which it starts if there is none.
 // It returns nil if r is to go by itself.
 func (c *Collapser) join(r *http.Request) (g *group, leads bool) {
-	if !collapsible(r) {
-		return nil, false
-	}
-	shape := c.opts.Protocol.Identify(r)
-	if !shape.Poll {
+	if !c.opts.Protocol.IsPoll(r) || !collapsible(r) || c.private.has(r) {
 		return nil, false
 	}
 	id := identity(r)
@@ -44,10 +40,8 @@ func (c *Collapser) join(r *http.Request) (g *group, leads bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch g = c.groups[id]; {
-	case c.private.has(shape.Key):
-		return nil, false
 	case g == nil:
-		g = &group{collapser: c, id: id, shape: shape.Key}
+		g = &group{collapser: c, id: id}
 		g.ctx, g.cancel = context.WithCancel(context.WithoutCancel(r.Context()))
 		c.groups[id] = g
 		return g, true
@@ -102,13 +96,6 @@ func (g *group) publish(resp *response) {
 		close(g.done)
 	}
 	g.abandonLocked()
-}
-
-// markPrivate stops the collapsing of the group's shape for a while.
-func (g *group) markPrivate() {
-	g.collapser.mu.Lock()
-	defer g.collapser.mu.Unlock()
-	g.collapser.private.add(g.shape)
 }
 
 func (g *group) sealLocked() {

@@ -89,7 +89,7 @@ func (t *tap) decide(status int) {
 	case status == http.StatusServiceUnavailable:
 		g.refused = true
 	case status < http.StatusBadRequest:
-		g.markPrivate() // an error says nothing of the shape's usual answers
+		g.collapser.private.add(t.r) // an error says nothing of the shape's usual answers
 	}
 	g.publish(nil)
 }

@@ -1,6 +1,9 @@
 package collapse
 
 import (
+	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
@@ -14,24 +17,40 @@ const (
 )
 
 // privateShapes is the set of shapes that are not being collapsed.
-type privateShapes map[protocol.Key]time.Time
+type privateShapes struct {
+	protocol protocol.Protocol
+	latest   atomic.Pointer[time.Time] // of all expiries; after it, no shape need be identified
 
-func (p privateShapes) has(shape protocol.Key) bool {
-	until, ok := p[shape]
-	if ok && time.Now().After(until) {
-		delete(p, shape)
+	mu     sync.Mutex
+	expiry map[protocol.Key]time.Time
+}
+
+func (p *privateShapes) has(r *http.Request) bool {
+	if latest := p.latest.Load(); latest == nil || time.Now().After(*latest) {
 		return false
 	}
-	return ok
+	shape := p.protocol.Identify(r).Key
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Now().Before(p.expiry[shape])
 }
 
 // add makes room by dropping a shape at random, which costs its followers one wait.
-func (p privateShapes) add(shape protocol.Key) {
-	if len(p) >= maxPrivate {
-		for other := range p {
-			delete(p, other)
+func (p *privateShapes) add(r *http.Request) {
+	shape := p.protocol.Identify(r).Key
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	if latest := p.latest.Load(); latest == nil || now.After(*latest) {
+		p.expiry = make(map[protocol.Key]time.Time)
+	}
+	if len(p.expiry) >= maxPrivate {
+		for other := range p.expiry {
+			delete(p.expiry, other)
 			break
 		}
 	}
-	p[shape] = time.Now().Add(privateFor)
+	expiry := now.Add(privateFor)
+	p.expiry[shape] = expiry
+	p.latest.Store(&expiry)
 }

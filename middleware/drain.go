@@ -51,6 +51,6 @@ func (g *Gate) Drain(ctx context.Context) error {
 // nothing if it ends now. It runs under the outlet's lock.
 func (x *exchange) endless(o *outlet) bool {
 	// A poll that leads a flight is in its probe, and finishes like any creation.
-	parked := x.shape.Poll && o.silentLocked() && !x.detached()
+	parked := x.isPoll && o.silentLocked() && !x.detached()
 	return parked || o.betweenEventsLocked() || o.conn != nil
 }

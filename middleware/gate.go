@@ -70,7 +70,7 @@ func (g *Gate) Handler(next http.Handler) http.Handler {
 		case protocol.Delete:
 			g.serveDelete(next, w, r, shape.Key)
 		default:
-			v := &visit{gate: g, next: next, w: w, r: r, shape: shape}
+			v := &visit{gate: g, next: next, w: w, r: r, shape: shape, isPoll: g.opts.Protocol.IsPoll(r)}
 			v.serve()
 		}
 	})

@@ -21,11 +21,13 @@ var (
 
 // A visit is one request, from its arrival to its answer.
 type visit struct {
-	gate  *Gate
-	next  http.Handler
-	w     http.ResponseWriter
-	r     *http.Request
-	shape protocol.Request
+	gate *Gate
+	next http.Handler
+	w    http.ResponseWriter
+	r    *http.Request
+
+	shape  protocol.Request
+	isPoll bool
 
 	seen  shapecache.Sighting // unused with the host's Exists
 	class admission.Class     // as last resolved
@@ -67,8 +69,8 @@ func (v *visit) attempt() error {
 		if err := v.create(); !errors.Is(err, errProbed) {
 			return err
 		}
-		v.underway = !v.shape.Poll
-	case v.shape.Poll && v.shape.Handle != "" && v.gate.opts.Exists == nil:
+		v.underway = !v.isPoll
+	case v.isPoll && v.shape.Handle != "" && v.gate.opts.Exists == nil:
 		return v.poll()
 	}
 	return v.read()

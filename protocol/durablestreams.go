@@ -10,14 +10,13 @@ func DurableStreams() Protocol {
 
 type durableStreams struct{ generic }
 
-func (d durableStreams) Identify(r *http.Request) Request {
-	req := d.generic.Identify(r)
-	for p := range params(r.URL.RawQuery) {
+func (durableStreams) IsPoll(r *http.Request) (poll bool) {
+	for p := range paramsWith(r.URL.RawQuery, "live") {
 		if p.name == "live" {
-			req.Poll = r.Method == http.MethodGet && p.value == "long-poll"
+			poll = r.Method == http.MethodGet && p.value == "long-poll"
 		}
 	}
-	return req
+	return poll
 }
 
 // Learn takes nothing from a 409, which only a stream that exists can give: it

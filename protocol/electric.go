@@ -62,11 +62,10 @@ func (electric) Identify(r *http.Request) Request {
 	}
 
 	var (
-		text      = pathText(slices.Grow(make(keyText, 0, keyRoom), len(r.URL.RawQuery)), path)
-		runs      = make([]run, 0, 8)
-		name      = make([]byte, 0, 32)
-		offset    string
-		live, sse bool
+		text   = pathText(slices.Grow(make(keyText, 0, keyRoom), len(r.URL.RawQuery)), path)
+		runs   = make([]run, 0, 8)
+		name   = make([]byte, 0, 32)
+		offset string
 	)
 	for p := range params(r.URL.RawQuery) {
 		name = appendDecoded(name[:0], p.name, ' ')
@@ -88,10 +87,6 @@ func (electric) Identify(r *http.Request) Request {
 			req.Handle = decode(p.value)
 		case "offset":
 			offset = decode(p.value)
-		case "live":
-			live = decode(p.value) != "false"
-		case "live_sse", "experimental_live_sse":
-			sse = sse || decode(p.value) != "false"
 		}
 	}
 
@@ -102,8 +97,22 @@ func (electric) Identify(r *http.Request) Request {
 	// With a handle, Electric answers 409 before the snapshot has started, or
 	// parks the request. Only offset -1 ignores the handle and waits.
 	req.Probe = req.Kind == Subset || req.Handle != "" && offset != "-1" && offset != "-1_0"
-	req.Poll = req.Kind == Use && live && !sse
 	return req
+}
+
+// IsPoll misses a "live" that is spelled with escapes. That request is paced like
+// any other, and only shares no answer.
+func (electric) IsPoll(r *http.Request) bool {
+	var live, sse bool
+	for p := range paramsWith(r.URL.RawQuery, "live") {
+		switch on := decode(p.value) != "false"; decode(p.name) {
+		case "live":
+			live = on
+		case "live_sse", "experimental_live_sse":
+			sse = sse || on
+		}
+	}
+	return live && !sse && (r.Method == http.MethodGet || r.Method == http.MethodHead)
 }
 
 // pathText adds a path as Electric routes it.

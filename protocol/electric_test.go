@@ -28,6 +28,30 @@ func request(tb testing.TB, line string, headers ...string) *http.Request {
 	return r
 }
 
+func TestIsPoll(t *testing.T) {
+	electric, streams := protocol.Electric(), protocol.DurableStreams()
+	for _, tt := range []struct {
+		protocol protocol.Protocol
+		line     string
+		want     bool
+	}{
+		{electric, "/v1/shape?table=t&live", true},
+		{electric, "/v1/shape?live=true&table=deliveries&live_sse=false", true},
+		{electric, "/v1/shape?table=t&where=live&alive=true", false},
+		{electric, "/v1/shape?table=t&live=true&live=fals%65", false},
+		{electric, "/v1/shape?table=t&live=true&live_sse=1", false},
+		{electric, "/v1/shape?experimental_live_sse&table=t&live=true", false},
+		{electric, "POST /v1/shape?table=t&live=true", false},
+		{streams, "/s?offset=3&live=long-poll&cursor=", true},
+		{streams, "/s?live=long-poll&live=sse", false},
+		{protocol.Generic(), "/s?live=long-poll", false},
+	} {
+		if got := tt.protocol.IsPoll(request(t, tt.line)); got != tt.want {
+			t.Errorf("%s: got %t, want %t", tt.line, got, tt.want)
+		}
+	}
+}
+
 func TestElectricIdentify(t *testing.T) {
 	const shape = "/v1/shape?table=t"
 	tests := map[string]protocol.Request{
@@ -36,9 +60,7 @@ func TestElectricIdentify(t *testing.T) {
 		shape + "&offset=now":                               {},
 		shape + "&offset=now&handle=h":                      {Handle: "h", Probe: true},
 		shape + "&offset=-1&%6Fffset=0_0&handle=g&handle=h": {Handle: "h", Probe: true},
-		shape + "&offset=0_0&handle=h&live":                 {Handle: "h", Probe: true, Poll: true},
-		shape + "&offset=0_0&handle=h&live=false":           {Handle: "h", Probe: true},
-		shape + "&offset=0_0&handle=h&live=true&live_sse=1": {Handle: "h", Probe: true},
+		shape + "&offset=0_0&handle=h&live":                 {Handle: "h", Probe: true},
 		shape + "&offset=-1&subset__limit=1":                {Kind: protocol.Subset, Probe: true},
 		shape + "&offset=-1&subset%5Blimit%5D=1":            {Kind: protocol.Subset, Probe: true},
 		"POST " + shape:                                     {Kind: protocol.Subset, Probe: true},
@@ -233,7 +255,7 @@ func FuzzDifferentShapesNeverShareAKey(f *testing.F) {
 			}
 		}
 		_, query := p.Probe(at(a))
-		if probe := p.Identify(at(query)); probe.Key != key || probe.Probe || probe.Poll {
+		if probe := p.Identify(at(query)); probe.Key != key || probe.Probe || p.IsPoll(at(query)) {
 			t.Errorf("the probe %q of %q is for another shape, or is no probe", query, a)
 		}
 	})

@@ -16,15 +16,16 @@ func (p rooms) Identify(r *http.Request) protocol.Request {
 	req, query := p.Protocol.Identify(r), r.URL.Query()
 	req.Name = query.Get("room")
 	req.Key = protocol.KeyOf(query["room"]...)
-	req.Poll = query.Has("wait")
 	return req
 }
+
+func (rooms) IsPoll(r *http.Request) bool { return r.URL.Query().Has("wait") }
 
 func Example_ownProtocol() {
 	var p protocol.Protocol = rooms{protocol.Generic("wait")}
 
-	history := p.Identify(httptest.NewRequest(http.MethodGet, "/history?room=lobby", nil))
-	updates := p.Identify(httptest.NewRequest(http.MethodGet, "/updates?room=lobby&wait", nil))
-	fmt.Println(history.Name, history.Key == updates.Key, history.Poll, updates.Poll)
+	history := httptest.NewRequest(http.MethodGet, "/history?room=lobby", nil)
+	updates := httptest.NewRequest(http.MethodGet, "/updates?room=lobby&wait", nil)
+	fmt.Println(p.Identify(history).Name, p.Identify(history).Key == p.Identify(updates).Key, p.IsPoll(history), p.IsPoll(updates))
 	// Output: lobby true false true
 }

@@ -39,6 +39,8 @@ func (g generic) Identify(r *http.Request) Request {
 	return req
 }
 
+func (generic) IsPoll(*http.Request) bool { return false }
+
 func (g generic) defines(name string) bool { return !slices.Contains(g.cursors, name) }
 
 func (g generic) Probe(r *http.Request) (method, rawQuery string) {

@@ -23,7 +23,7 @@ func TestGenericKeys(t *testing.T) {
 func TestDurableStreamsIdentify(t *testing.T) {
 	tests := map[string]protocol.Request{
 		"/s?offset=-1":                       {Probe: true},
-		"/s?offset=3&live=long-poll&cursor=": {Probe: true, Poll: true},
+		"/s?offset=3&live=long-poll&cursor=": {Probe: true},
 		"/s?offset=3&live=sse":               {Probe: true},
 		"PUT /s":                             {},
 		"POST /s":                            {},

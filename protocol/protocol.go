@@ -16,6 +16,9 @@ import "net/http"
 type Protocol interface {
 	// Identify says which resource r means, and what r does with it.
 	Identify(r *http.Request) Request
+	// IsPoll reports whether r may get no answer until its resource changes. It
+	// is asked of every request, so it should be much cheaper than Identify.
+	IsPoll(r *http.Request) bool
 	// Probe returns the method and query of a request to r's path that is
 	// answered as soon as r's resource exists, or is known not to. It is sent
 	// with r's credentials, and without a body.
@@ -43,8 +46,6 @@ type Request struct {
 	// Probe says that the request's own answer is no sign that a creation is
 	// over, because it may come too early or very late. A probe goes first.
 	Probe bool
-	// Poll says that the request may get no answer until the resource changes.
-	Poll bool
 }
 
 // A Kind is what a request does with its resource.

@@ -10,14 +10,32 @@ type param struct {
 	pair, name, value string
 }
 
+func paramOf(pair string) param {
+	name, value, _ := strings.Cut(pair, "=")
+	return param{pair, name, value}
+}
+
 // params reads a query as Electric does: only '&' separates, and nothing is an
 // error. url.ParseQuery drops the pairs that hold a ';' or a malformed escape,
 // which would give two shapes one key.
 func params(rawQuery string) iter.Seq[param] {
 	return func(yield func(param) bool) {
 		for pair := range strings.SplitSeq(rawQuery, "&") {
-			name, value, _ := strings.Cut(pair, "=")
-			if pair != "" && !yield(param{pair, name, value}) {
+			if pair != "" && !yield(paramOf(pair)) {
+				return
+			}
+		}
+	}
+}
+
+// paramsWith yields only the pairs that hold text as they were sent, and spends
+// next to nothing on the others.
+func paramsWith(rawQuery, text string) iter.Seq[param] {
+	return func(yield func(param) bool) {
+		for at := strings.Index(rawQuery, text); at >= 0; at = strings.Index(rawQuery, text) {
+			var pair string
+			pair, rawQuery, _ = strings.Cut(rawQuery[strings.LastIndexByte(rawQuery[:at], '&')+1:], "&")
+			if !yield(paramOf(pair)) {
 				return
 			}
 		}

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -21,6 +22,10 @@ const (
 	generalMaxRequests = 32
 	generalIdleTime    = 3 * time.Second
 )
+
+// A body of up to smallBody bytes is read first. net/http then sends it in one
+// write with the headers.
+const smallBody = 2 << 10
 
 // ReverseProxy logs errors that may quote a request. Those that matter reach the
 // gate as faults.
@@ -106,6 +111,13 @@ func (t *trip) rewrite(out *http.Request, path string, header http.Header) {
 
 // RoundTrip implements http.RoundTripper.
 func (t *trip) RoundTrip(out *http.Request) (*http.Response, error) {
+	if n := out.ContentLength; 0 < n && n <= smallBody && len(out.Header["Expect"]) == 0 {
+		body := make([]byte, n)
+		if _, err := io.ReadFull(out.Body, body); err != nil {
+			return nil, bodyError{err}
+		}
+		out.Body = io.NopCloser(bytes.NewReader(body))
+	}
 	for fresh := false; ; fresh = true {
 		if err := t.connect(out.Context(), fresh); err != nil {
 			return nil, err
