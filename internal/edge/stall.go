@@ -7,8 +7,9 @@ import (
 	"time"
 )
 
-// piece is how much a client must accept to count as moving.
-const piece = 64 << 10
+// piece is how much a client must accept to count as moving. It is the size of
+// the proxy's buffers, so that each of those takes one system call.
+const piece = 128 << 10
 
 // A watchdog calls cut when one write has blocked for its timeout. It uses a
 // timer of its own, because the write deadline belongs to the handlers.
