@@ -71,7 +71,8 @@ func Cases() []Case {
 		{table: "memory", measure: (*trial).parked,
 			Case: describe("parked", carriers, report.Relative("Memory / reference", memoryPerPoll, 0.5, goPeers...))},
 		{table: "hold", measure: (*trial).hold, once: true,
-			Case: describe("hold", []string{peer.Gatekeeper}, report.Always(growth, 1.05))},
+			Case: describe("hold", []string{peer.Gatekeeper, peer.Traefik},
+				report.Always(growth, 1.05), report.Relative("Memory / reference", memoryEnd, 0.5, peer.Traefik))},
 
 		{table: "delay", measure: (*trial).events,
 			Case: describe("sse", carriers, report.Relative("Delay / reference", delayP50, 1, goPeers...))},
