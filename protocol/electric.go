@@ -127,10 +127,8 @@ func pathText(text keyText, path string) keyText {
 
 // rootOf returns the part of a parameter's name before any brackets.
 func rootOf(name []byte) []byte {
-	if i := bytes.IndexByte(name, '['); i >= 0 {
-		return name[:i]
-	}
-	return name
+	root, _, _ := bytes.Cut(name, []byte("["))
+	return root
 }
 
 // A run is where neighboring parameters with one root stand in a key's text.
