@@ -27,6 +27,15 @@ type Settings struct {
 	Target time.Duration
 }
 
+// easy is how many permits come and go without the lock or the clock. Up to half
+// of a fixed limit, nobody waits and the rate of service does not matter.
+func (s Settings) easy() int {
+	if s.Floor > 0 {
+		return 0
+	}
+	return s.Limit / 2
+}
+
 // A Ticket says who waits.
 type Ticket struct {
 	// Client names the lane to wait in. Lanes are served in turn.
@@ -56,14 +65,11 @@ type Stats struct {
 // A Bucket is a resizable set of permits with a bounded, fair queue. It is safe
 // for concurrent use, and starts no goroutine.
 type Bucket struct {
-	// Up to half of the limit, nobody waits and the rate of service does not
-	// matter, so permits come and go without the lock or the clock. slack is how
-	// many more may: easy, less the permits that are out.
+	// slack is the number of easy permits, less all the permits that are out.
 	slack atomic.Int64
 
 	mu       sync.Mutex
 	settings Settings
-	easy     int
 	pending  int
 	queue    queue
 	window   window
@@ -83,13 +89,8 @@ func NewBucket(s Settings) *Bucket {
 func (b *Bucket) Configure(s Settings) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.slack.Add(int64(s.easy() - b.settings.easy()))
 	b.settings = s
-	easy := s.Limit / 2
-	if b.adaptiveLocked() {
-		easy = 0
-	}
-	b.slack.Add(int64(easy - b.easy))
-	b.easy = easy
 	b.window.bound(s)
 	b.dispatchLocked()
 }
@@ -263,7 +264,7 @@ func (b *Bucket) grantLocked(waited time.Duration) *Permit {
 	return &Permit{bucket: b, sample: s}
 }
 
-func (b *Bucket) inUseLocked() int { return b.easy - int(b.slack.Load()) }
+func (b *Bucket) inUseLocked() int { return b.settings.easy() - int(b.slack.Load()) }
 
 func (b *Bucket) roomLocked() int {
 	room := b.settings.Limit - b.inUseLocked()

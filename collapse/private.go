@@ -25,8 +25,13 @@ type privateShapes struct {
 	expiry map[protocol.Key]time.Time
 }
 
+func (p *privateShapes) allExpired() bool {
+	latest := p.latest.Load()
+	return latest == nil || time.Now().After(*latest)
+}
+
 func (p *privateShapes) has(r *http.Request) bool {
-	if latest := p.latest.Load(); latest == nil || time.Now().After(*latest) {
+	if p.allExpired() {
 		return false
 	}
 	shape := p.protocol.Identify(r).Key
@@ -40,8 +45,7 @@ func (p *privateShapes) add(r *http.Request) {
 	shape := p.protocol.Identify(r).Key
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := time.Now()
-	if latest := p.latest.Load(); latest == nil || now.After(*latest) {
+	if p.allExpired() {
 		p.expiry = make(map[protocol.Key]time.Time)
 	}
 	if len(p.expiry) >= maxPrivate {
@@ -50,7 +54,7 @@ func (p *privateShapes) add(r *http.Request) {
 			break
 		}
 	}
-	expiry := now.Add(privateFor)
+	expiry := time.Now().Add(privateFor)
 	p.expiry[shape] = expiry
 	p.latest.Store(&expiry)
 }

@@ -78,10 +78,10 @@ func (v *visit) poll() error {
 // on a new one. Many at once may be a restart behind a port that stays open, so
 // those that could create a resource unpaced go by way of a ramp.
 func (x *exchange) mayResend() bool {
+	if x.info.Class != admission.Existing {
+		return !x.overtaken()
+	}
 	for !x.overtaken() {
-		if x.info.Class != admission.Existing {
-			return true
-		}
 		_, wait := x.gate.resends.enter(x.shape.Key)
 		if wait == 0 {
 			return true

@@ -24,7 +24,7 @@ func ElectricDefinition(r *http.Request) (query string, ok bool) {
 	byRoot := make(map[string][]string)
 	for p := range params(r.URL.RawQuery) {
 		name := decode(p.name)
-		root, _, _ := strings.Cut(name, "[")
+		root := string(rootOf([]byte(name)))
 		byRoot[root] = append(byRoot[root], url.QueryEscape(name)+"="+url.QueryEscape(decode(p.value)))
 	}
 	var pairs []string

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 )
 
 // Options configures a [Demo].
@@ -133,10 +135,5 @@ func (d *Demo) compare(ctx context.Context) error {
 
 // tick waits for the next frame, and reports whether the show goes on.
 func tick(ctx context.Context) bool {
-	select {
-	case <-time.After(time.Second / framesPerSecond):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return pause.For(ctx, time.Second/framesPerSecond) == nil
 }

@@ -90,5 +90,5 @@ func TestFailedProbeAndRefusalAreVisible(t *testing.T) {
 	}
 }
 
-// serverSpan is the name that the binary's one route gives a GET.
+// serverSpan is the name of a GET's span: a proxied path has no route to add.
 const serverSpan = "GET"

@@ -43,7 +43,6 @@ func Cases() []Case {
 		goPeers  = []string{peer.Traefik, peer.Caddy}
 		carriers = []string{peer.Gatekeeper, peer.Traefik, peer.Caddy, peer.Nginx}
 		everyone = []string{peer.Gatekeeper, peer.Traefik, peer.Caddy, peer.Nginx, peer.Varnish}
-		small    = load{table: "1k", connections: 64}
 		wide     = load{table: "1k", connections: 64, query: wideQuery()}
 		subset   = load{table: "1k", connections: 64, body: `{"where":"id = $1","params":{"1":"42"},"limit":50}`}
 		large    = peer.Options{LargeBodies: true}
@@ -55,8 +54,8 @@ func Cases() []Case {
 		return report.Relative("CPU / reference", cpuPerRequest, bound, peers...)
 	}
 	return []Case{
-		{table: "cpu", measure: answered(small), Case: describe("read-1k", everyone, cpu(0.5, goPeers...))},
-		{table: "cpu", measure: answered(small), traced: true,
+		{table: "cpu", measure: answered(smallRead), Case: describe("read-1k", everyone, cpu(0.5, goPeers...))},
+		{table: "cpu", measure: answered(smallRead), traced: true,
 			Case: describe("traced", []string{peer.Gatekeeper, peer.Traefik}, cpu(1, peer.Traefik))},
 		{table: "cpu", measure: answered(wide), Case: describe("wide-query", carriers, cpu(1, goPeers...))},
 		{table: "cpu", measure: answered(subset), Case: describe("post", carriers, cpu(1, goPeers...))},

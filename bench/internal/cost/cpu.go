@@ -24,6 +24,8 @@ type load struct {
 	refused     bool // every answer is to be a refusal
 }
 
+var smallRead = load{table: "1k", connections: 64}
+
 func (l load) target() string { return readOf(l.table) + l.query }
 
 // wideQuery defines a shape by a list of 150 values, in 4 KB.
@@ -52,7 +54,7 @@ func answered(l load) func(*trial, context.Context) (figures, error) {
 // server that it is compared with answers an ordinary read.
 func (t *trial) refusals(ctx context.Context) (figures, error) {
 	if t.proxy.Gate == nil {
-		return t.saturate(ctx, load{table: "1k", connections: 64})
+		return t.saturate(ctx, smallRead)
 	}
 	status, err := t.proxy.Status(ctx)
 	if err != nil {
