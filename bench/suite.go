@@ -14,7 +14,7 @@ import (
 
 	"github.com/gatekeeper/gatekeeper/bench/internal/peer"
 	"github.com/gatekeeper/gatekeeper/bench/internal/report"
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 // A suite is what the two commands share: choosing cases and peers, building

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 // BenchmarkFleetRedeploy takes half a minute for each way to balance. The floor is

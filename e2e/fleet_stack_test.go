@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
-	"github.com/gatekeeper/gatekeeper/internal/pgtest"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 )
 
 const (

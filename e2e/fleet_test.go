@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 // fleetHerd is 10 s of work for Electric's pool, which outlasts a lease.

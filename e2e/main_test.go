@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 func TestMain(m *testing.M) { gatetest.Main(m) }

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 // npmDir holds the pinned packages, and the scripts that use them.

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 func readFile(t *testing.T, path string) string {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 func TestMain(m *testing.M) { gatetest.Main(m) }

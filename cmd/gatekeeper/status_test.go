@@ -11,7 +11,7 @@ import (
 
 	"github.com/gatekeeper/gatekeeper/internal/admin"
 	"github.com/gatekeeper/gatekeeper/internal/fleet"
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 func TestStatusCommand(t *testing.T) {

@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
-	"github.com/gatekeeper/gatekeeper/internal/pgtest"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/internal/store"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 )
 
 func simulate(t *testing.T, opts sim.Options) (*sim.Electric, *sim.Server) {

@@ -10,8 +10,8 @@ import (
 	"os/signal"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
-	"github.com/gatekeeper/gatekeeper/internal/soak"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/soak"
 )
 
 func main() {

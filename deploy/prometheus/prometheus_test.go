@@ -17,8 +17,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
-	"github.com/gatekeeper/gatekeeper/internal/pgtest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 )
 
 const hint = "Debian's prometheus package has it"

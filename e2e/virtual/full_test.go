@@ -7,7 +7,7 @@ package virtual
 import (
 	"testing"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 func TestAMillionClients(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/gatekeeper/gatekeeper/internal/fleet"
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 	"github.com/gatekeeper/gatekeeper/internal/warm"
 	"github.com/gatekeeper/gatekeeper/middleware"
 )

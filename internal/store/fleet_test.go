@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/fleet"
-	"github.com/gatekeeper/gatekeeper/internal/pgtest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 )
 
 func mustFleet(t *testing.T, s *Store, name string) *Fleet {

@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/gatekeeper/gatekeeper/internal/pgtest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

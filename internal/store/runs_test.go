@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/pgtest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 )
 
 func addJobs(t *testing.T, s *Store, id RunID, states ...string) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/pgtest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 )
 
 // someShapes returns n shapes, the most recently used first.

@@ -11,9 +11,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/gatekeeper/gatekeeper/admission"
-	"github.com/gatekeeper/gatekeeper/internal/pgtest"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/internal/store"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
 

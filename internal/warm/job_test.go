@@ -7,9 +7,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/pgtest"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/internal/store"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 )
 
 func TestBackoffFillsItsRange(t *testing.T) {

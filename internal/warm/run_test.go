@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/pgtest"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/internal/store"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 )
 
 func TestRunWarmsTheMostRecentlyUsedFirst(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 func TestMain(m *testing.M) { gatetest.Main(m) }

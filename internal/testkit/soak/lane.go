@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
 	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 // Times are short, so that a run meets each of them often.

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/internal/gatetest"
 	"github.com/gatekeeper/gatekeeper/internal/pause"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 const (
