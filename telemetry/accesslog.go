@@ -8,8 +8,9 @@ import (
 )
 
 // AccessLog returns a middleware that writes one record for each request, when
-// it ends. The record has the path, and never the query or a header.
-func AccessLog(l *slog.Logger) func(http.Handler) http.Handler {
+// it ends. The record has the path, and never the query or a credential. Each of
+// fields adds to it.
+func AccessLog(l *slog.Logger, fields ...func(*http.Request) slog.Attr) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			var (
@@ -17,7 +18,7 @@ func AccessLog(l *slog.Logger) func(http.Handler) http.Handler {
 				returned bool
 			)
 			defer func() {
-				l.LogAttrs(r.Context(), slog.LevelInfo, "request",
+				attrs := []slog.Attr{
 					slog.String("method", r.Method),
 					slog.String("path", r.URL.EscapedPath()),
 					slog.Int("status", finalStatus(r, response, returned)),
@@ -25,7 +26,11 @@ func AccessLog(l *slog.Logger) func(http.Handler) http.Handler {
 					slog.Float64("duration_ms", response.Duration.Seconds()*1000),
 					slog.String("remote_addr", r.RemoteAddr),
 					slog.Bool("aborted", !returned),
-				)
+				}
+				for _, field := range fields {
+					attrs = append(attrs, field(r))
+				}
+				l.LogAttrs(r.Context(), slog.LevelInfo, "request", attrs...)
 			}()
 			response.CaptureMetrics(w, func(w http.ResponseWriter) { next.ServeHTTP(w, r) })
 			returned = true

@@ -135,11 +135,18 @@ func TestClientsCannotAddSeries(t *testing.T) {
 	})
 }
 
-func TestSecondGateInOneRegistryIsAnError(t *testing.T) {
-	r, reg := instrumented(t, middleware.Options{})
-	if err := Instrument(r.Gate, reg); err == nil {
-		t.Error("got no error")
-	}
+func TestGatesShareARegistry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first, reg := instrumented(t, middleware.Options{})
+		second := newRig(t, middleware.Options{})
+		if err := Instrument(second.Gate, reg); err != nil {
+			t.Fatal(err)
+		}
+		first.get("/a")
+		second.get("/a")
+		second.get("/b")
+		expectSeries(t, reg, `admitted_total{class="initial"} 1`, `admitted_total{class="initial",upstream="2"} 2`, `paused{upstream="2"} 0`)
+	})
 }
 
 func TestCollapserAndQuarantineMetrics(t *testing.T) {

@@ -8,29 +8,28 @@ package admin
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
-	"sync"
+	"slices"
 	"sync/atomic"
 
 	"github.com/go-chi/chi/v5"
 	chimiddleware "github.com/go-chi/chi/v5/middleware"
 	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/gatekeeper/gatekeeper/collapse"
-	"github.com/gatekeeper/gatekeeper/internal/fleet"
-	"github.com/gatekeeper/gatekeeper/internal/warm"
-	"github.com/gatekeeper/gatekeeper/middleware"
-	"github.com/gatekeeper/gatekeeper/quarantine"
 )
 
-// Options configures a [Server]. Gate and Gatherer are required.
+// Options configures a [Server]. Gatherer and one shard are required.
 type Options struct {
-	Gate     *middleware.Gate
+	Shard // used if Shards is empty
+
+	Shards   []Shard
 	Gatherer prometheus.Gatherer
+
+	// Route names the shard that a client's request would go to. It may be nil if
+	// there is only one.
+	Route func(*http.Request) (string, error)
 
 	// Token is the bearer token that /api/ asks for. Without one the server
 	// must listen on loopback only.
@@ -42,36 +41,31 @@ type Options struct {
 	Logger  *slog.Logger // nil logs nothing
 	Version string
 
-	// Each of the rest is optional, and adds its routes and its part of the
-	// dashboard.
-	Collapser  *collapse.Collapser
-	Quarantine *quarantine.Policy
-	Warm       func(context.Context) (warm.Status, error)
-	Fleet      func() fleet.Status
-	Profiler   http.Handler // served at /debug/pprof/, guarded like the API
-	Redeploy   func()       // restarts the demo's simulator
+	Profiler http.Handler // optional; served at /debug/pprof/, guarded like the API
+	Redeploy func()       // optional; restarts the demo's simulator
 }
 
 // Server is the handler for the admin address.
 type Server struct {
-	opts     Options
-	router   http.Handler
-	monitor  *monitor
-	unready  atomic.Bool
-	features []string
-
-	// patching makes a PATCH's read and write one step, so that two changes to
-	// different fields both survive.
-	patching sync.Mutex
+	opts    Options
+	shards  []*shard
+	router  http.Handler
+	unready atomic.Bool
 }
 
-// New returns a server that records the gate's history until it is closed.
+// New returns a server that records each gate's history until it is closed.
 func New(opts Options) (*Server, error) {
-	if opts.Gate == nil || opts.Gatherer == nil {
-		return nil, errors.New("admin: Gate and Gatherer are required")
+	if len(opts.Shards) == 0 {
+		opts.Shards = []Shard{opts.Shard}
+	}
+	if opts.Gatherer == nil || slices.ContainsFunc(opts.Shards, func(s Shard) bool { return s.Gate == nil }) {
+		return nil, errors.New("admin: Gatherer and each shard's Gate are required")
 	}
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	s := &Server{opts: opts, monitor: startMonitor(opts.Gate), features: []string{}}
+	s := &Server{opts: opts}
+	for _, parts := range opts.Shards {
+		s.shards = append(s.shards, newShard(s, parts))
+	}
 	s.router = s.routes()
 	return s, nil
 }
@@ -83,7 +77,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.router.Se
 func (s *Server) Unready() { s.unready.Store(true) }
 
 // Close stops recording history.
-func (s *Server) Close() { s.monitor.stop() }
+func (s *Server) Close() {
+	for _, shard := range s.shards {
+		shard.monitor.stop()
+	}
+}
 
 func (s *Server) routes() http.Handler {
 	guard := &guard{token: s.opts.Token, hosts: s.opts.Hosts}
@@ -100,32 +98,8 @@ func (s *Server) routes() http.Handler {
 
 	r.Route("/api", func(r chi.Router) {
 		r.Use(guard.data, guard.authorize)
-		r.NotFound(func(w http.ResponseWriter, _ *http.Request) {
-			writeProblem(w, http.StatusNotFound, "not_found", "the admin API has no such path")
-		})
 		r.Get("/status", s.getStatus)
-		r.Get("/history", s.getHistory)
-		r.Get("/permits", s.getPermits)
-		r.Delete("/permits/{id}", s.endPermit)
-		r.Get("/limits", s.getLimits)
-		r.Patch("/limits", s.patchLimits)
-		r.Post("/pause", s.action("pause", s.opts.Gate.Pause))
-		r.Post("/resume", s.action("resume", s.opts.Gate.Resume))
-		r.Post("/epoch", s.action("start_epoch", func() { s.opts.Gate.StartEpoch("operator") }))
-		if s.opts.Quarantine != nil {
-			s.features = append(s.features, "quarantine")
-			r.Get("/quarantine", s.getQuarantine)
-			r.Patch("/quarantine", s.patchQuarantine)
-			r.Delete("/quarantine", s.liftQuarantine)
-		}
-		if s.opts.Warm != nil {
-			s.features = append(s.features, "warm")
-			r.Get("/warm", s.getWarm)
-		}
-		if s.opts.Redeploy != nil {
-			s.features = append(s.features, "redeploy")
-			r.Post("/redeploy", s.action("redeploy", s.opts.Redeploy))
-		}
+		r.NotFound(s.serveShard)
 	})
 	if s.opts.Profiler != nil {
 		r.With(guard.data, guard.authorize).Mount("/debug/pprof", s.opts.Profiler)
@@ -136,24 +110,9 @@ func (s *Server) routes() http.Handler {
 // readyz ignores the upstream on purpose: during an outage it is the gate that
 // holds the clients, so it must stay in its load balancer.
 func (s *Server) readyz(w http.ResponseWriter, _ *http.Request) {
-	if s.unready.Load() || s.opts.Gate.Status().Draining {
+	if s.unready.Load() || slices.ContainsFunc(s.shards, func(s *shard) bool { return s.Gate.Status().Draining }) {
 		http.Error(w, "shutting down", http.StatusServiceUnavailable)
 		return
 	}
 	_, _ = io.WriteString(w, "ready\n")
-}
-
-// action serves a change that takes no input, and answers with the status
-// after it.
-func (s *Server) action(name string, do func()) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		s.logChange(r, name)
-		do()
-		s.getStatus(w, r)
-	}
-}
-
-func (s *Server) logChange(r *http.Request, action string, details ...slog.Attr) {
-	attrs := append([]slog.Attr{slog.String("action", action), slog.String("remote_addr", r.RemoteAddr)}, details...)
-	s.opts.Logger.LogAttrs(r.Context(), slog.LevelInfo, "admin change", attrs...)
 }

@@ -86,10 +86,10 @@ func TestAbsentFeaturesHaveNoRoutes(t *testing.T) {
 
 func TestLostStoreDelaysAndRevealsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, middleware.Options{}, Options{Warm: func(ctx context.Context) (warm.Status, error) {
+		r := newRig(t, middleware.Options{}, Options{Shards: []Shard{{Warm: func(ctx context.Context) (warm.Status, error) {
 			<-ctx.Done()
 			return warm.Status{}, errors.New("postgres://gate:hunter2@db")
-		}})
+		}}}})
 		start := time.Now()
 		r.expect("GET /api/status", "", http.StatusOK, `"features":["warm"]`)
 		if waited := time.Since(start); waited > 0 {
@@ -102,9 +102,9 @@ func TestLostStoreDelaysAndRevealsNothing(t *testing.T) {
 }
 
 func TestFleetWithoutItsDatabase(t *testing.T) {
-	r := newRig(t, middleware.Options{}, Options{Fleet: func() fleet.Status {
+	r := newRig(t, middleware.Options{}, Options{Shards: []Shard{{Fleet: func() fleet.Status {
 		return fleet.Status{Since: time.Now(), Failures: 7, Replicas: []fleet.Replica{{ID: "a", Self: true}, {ID: "b"}, {ID: "c", Lost: true}}}
-	}})
+	}}}})
 	r.expect("GET /api/status", "", http.StatusOK, "The fleet has had no database")
 	for _, series := range []string{"connected 0", "replicas 2", "failures_total 7"} {
 		r.expect("GET /metrics", "", http.StatusOK, "\ngatekeeper_fleet_"+series+"\n")

@@ -76,7 +76,7 @@ func busyRig(t *testing.T) (*rig, *httptest.Server) {
 	t.Helper()
 	policy := newPolicy(t, 1)
 	failCreation(policy, "id:"+markup, markup)
-	r := newRig(t, middleware.Options{}, Options{
+	r := newRig(t, middleware.Options{}, Options{Shards: []Shard{{
 		Quarantine: policy,
 		Warm: func(context.Context) (warm.Status, error) {
 			return warm.Status{Mode: "auto", Shapes: 1600, Pending: 398, Run: &warm.Run{ID: 3, Active: true, Warmed: 1200, Failed: 2, Pending: 398}}, nil
@@ -87,7 +87,7 @@ func busyRig(t *testing.T) (*rig, *httptest.Server) {
 				{ID: "gatekeeper-7d9f8b6c5-p9q8r-c3d4", Lost: true},
 			}}
 		},
-	})
+	}}})
 	r.subscribe("table=" + url.QueryEscape(markup))
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
@@ -98,7 +98,7 @@ func TestDashboard(t *testing.T) {
 	t.Parallel()
 	r, server := busyRig(t)
 	gatetest.Eventually(t, func() error {
-		if n := len(r.monitor.since(0)); n < 3 {
+		if n := len(r.shards[0].monitor.since(0)); n < 3 {
 			return fmt.Errorf("the history has %d samples", n)
 		}
 		return nil

@@ -48,7 +48,11 @@ func newRig(t *testing.T, gateOpts middleware.Options, opts Options) *rig {
 		case <-req.Context().Done():
 		}
 	}))
-	opts.Gate, opts.Gatherer, opts.Logger = gate, prometheus.NewRegistry(), slog.New(slog.NewTextHandler(&r.log, nil))
+	if opts.Shards == nil {
+		opts.Shards = []Shard{{}}
+	}
+	opts.Shards[0].Gate = gate
+	opts.Gatherer, opts.Logger = prometheus.NewRegistry(), slog.New(slog.NewTextHandler(&r.log, nil))
 	if r.Server, err = New(opts); err != nil {
 		t.Fatal(err)
 	}

@@ -40,7 +40,7 @@ func writeBadRequest(w http.ResponseWriter, err error) {
 
 // patch serves a PATCH: it lays the fields of the request's body over the
 // current settings, and applies the result as a whole or not at all.
-func patch[T any](s *Server, w http.ResponseWriter, r *http.Request, action string, current func() T, apply func(T) error) {
+func patch[T any](s *shard, w http.ResponseWriter, r *http.Request, action string, current func() T, apply func(T) error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if err != nil {
 		writeBadRequest(w, fmt.Errorf("read a body of at most %d bytes: %w", maxBodyBytes, err))

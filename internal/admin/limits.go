@@ -33,18 +33,18 @@ func limitsOf(l admission.Limits) Limits {
 	}
 }
 
-func (s *Server) getLimits(w http.ResponseWriter, _ *http.Request) {
+func (s *shard) getLimits(w http.ResponseWriter, _ *http.Request) {
 	writeJSON(w, http.StatusOK, s.limits())
 }
 
-func (s *Server) patchLimits(w http.ResponseWriter, r *http.Request) {
+func (s *shard) patchLimits(w http.ResponseWriter, r *http.Request) {
 	patch(s, w, r, "set_limits", s.limits, s.setLimits)
 }
 
-func (s *Server) limits() Limits { return limitsOf(s.opts.Gate.Limits()) }
+func (s *shard) limits() Limits { return limitsOf(s.Gate.Limits()) }
 
-func (s *Server) setLimits(l Limits) error {
-	return renameFields(limitNames, s.opts.Gate.SetLimits(admission.Limits{
+func (s *shard) setLimits(l Limits) error {
+	return renameFields(limitNames, s.Gate.SetLimits(admission.Limits{
 		Initial: l.Initial, InitialMin: l.InitialMin, InitialTarget: time.Duration(l.InitialTarget),
 		Existing: l.Existing, Subset: l.Subset,
 		MaxWait: time.Duration(l.MaxWait), MaxWaiters: l.MaxWaiters,

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gatekeeper/gatekeeper/internal/fleet"
+	"github.com/gatekeeper/gatekeeper/telemetry"
 )
 
 var (
@@ -19,14 +20,14 @@ var (
 )
 
 func (s *Server) metrics() http.Handler {
-	gatherers := prometheus.Gatherers{s.opts.Gatherer}
-	if s.opts.Fleet != nil {
-		own := prometheus.NewRegistry()
-		own.MustRegister(fleetCollector(s.opts.Fleet))
-		gatherers = append(gatherers, own)
+	own := prometheus.NewRegistry()
+	for _, shard := range s.shards {
+		if shard.Fleet != nil {
+			telemetry.ForUpstream(own, shard.Name).MustRegister(fleetCollector(shard.Fleet))
+		}
 	}
 	// One collector's failure must not hide the gate's other metrics.
-	return promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+	return promhttp.HandlerFor(prometheus.Gatherers{s.opts.Gatherer, own}, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 
 func fleetCollector(status func() fleet.Status) prometheus.CollectorFunc {

@@ -134,7 +134,7 @@ func (m *monitor) since(after int64) []sample {
 	return slices.DeleteFunc(slices.Clone(m.samples), func(s sample) bool { return s.Time <= after })
 }
 
-func (s *Server) getHistory(w http.ResponseWriter, r *http.Request) {
+func (s *shard) getHistory(w http.ResponseWriter, r *http.Request) {
 	after, err := queryInt(r, "since", 0, math.MaxInt64)
 	if err != nil {
 		writeBadRequest(w, err)

@@ -50,13 +50,13 @@ type Table struct {
 	Classes map[string]int `json:"classes"`
 }
 
-func (s *Server) getPermits(w http.ResponseWriter, r *http.Request) {
+func (s *shard) getPermits(w http.ResponseWriter, r *http.Request) {
 	limit, err := queryInt(r, "limit", defaultListed, maxListed)
 	if err != nil {
 		writeBadRequest(w, err)
 		return
 	}
-	holders, err := ofClass(s.opts.Gate.Permits(), r.URL.Query().Get("class"))
+	holders, err := ofClass(s.Gate.Permits(), r.URL.Query().Get("class"))
 	if err != nil {
 		writeBadRequest(w, err)
 		return
@@ -73,13 +73,13 @@ func (s *Server) getPermits(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusOK, answer)
 }
 
-func (s *Server) endPermit(w http.ResponseWriter, r *http.Request) {
+func (s *shard) endPermit(w http.ResponseWriter, r *http.Request) {
 	id, err := strconv.ParseUint(chi.URLParam(r, "id"), 10, 64)
 	if err != nil {
 		writeBadRequest(w, errors.New("a permit's id is a whole number, as /api/permits lists it"))
 		return
 	}
-	if !s.opts.Gate.End(id) {
+	if !s.Gate.End(id) {
 		writeProblem(w, http.StatusNotFound, "not_found", "that permit is not held; it may have just been released")
 		return
 	}

@@ -49,15 +49,15 @@ var quarantineNames = strings.NewReplacer(
 	"RefillEvery", "refill_every", "Burst", "burst",
 )
 
-func (s *Server) getQuarantine(w http.ResponseWriter, r *http.Request) {
+func (s *shard) getQuarantine(w http.ResponseWriter, r *http.Request) {
 	limit, err := queryInt(r, "limit", defaultListed, maxListed)
 	if err != nil {
 		writeBadRequest(w, err)
 		return
 	}
-	entries := s.opts.Quarantine.List()
+	entries := s.Quarantine.List()
 	answer := Quarantine{Limits: s.quarantineLimits(), Total: len(entries), Entries: []QuarantineEntry{}}
-	for _, stats := range s.opts.Quarantine.Stats() {
+	for _, stats := range s.Quarantine.Stats() {
 		answer.Rules = append(answer.Rules, QuarantineRule(stats))
 	}
 	for _, e := range entries[:min(len(entries), int(limit))] {
@@ -66,24 +66,24 @@ func (s *Server) getQuarantine(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusOK, answer)
 }
 
-func (s *Server) patchQuarantine(w http.ResponseWriter, r *http.Request) {
+func (s *shard) patchQuarantine(w http.ResponseWriter, r *http.Request) {
 	patch(s, w, r, "set_quarantine", s.quarantineLimits, s.setQuarantineLimits)
 }
 
 // liftQuarantine refills the budgets of a client, of a shape, or of the pair.
 // A misspelt parameter is an error, since ignoring it would lift more.
-func (s *Server) liftQuarantine(w http.ResponseWriter, r *http.Request) {
+func (s *shard) liftQuarantine(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	client, key := query.Get("client"), strings.ToLower(query.Get("key"))
 	all := strings.EqualFold(query.Get("all"), "true")
-	for _, known := range []string{"client", "key", "all"} {
+	for _, known := range []string{"client", "key", "all", shardParam} {
 		query.Del(known)
 	}
 	if len(query) > 0 || client == "" && key == "" && !all {
 		writeBadRequest(w, errors.New("say what to lift: client, key or both, as they are listed, or all=true"))
 		return
 	}
-	lifted := s.opts.Quarantine.Lift(func(e quarantine.Entry) bool {
+	lifted := s.Quarantine.Lift(func(e quarantine.Entry) bool {
 		listed := entryOf(e)
 		return (client == "" || client == listed.Client) && (key == "" || key == listed.Key)
 	})
@@ -91,17 +91,17 @@ func (s *Server) liftQuarantine(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusOK, map[string]int{"lifted": lifted})
 }
 
-func (s *Server) quarantineLimits() QuarantineLimits {
-	l := s.opts.Quarantine.Limits()
+func (s *shard) quarantineLimits() QuarantineLimits {
+	l := s.Quarantine.Limits()
 	return QuarantineLimits{l.Burst, Duration(l.RefillEvery), l.NewShapeBurst, Duration(l.NewShapeRefillEvery)}
 }
 
-func (s *Server) setQuarantineLimits(l QuarantineLimits) error {
+func (s *shard) setQuarantineLimits(l QuarantineLimits) error {
 	// The library reads zero as its default, which is not what anyone means here.
 	if l.RefillEvery <= 0 || l.NewShapeRefillEvery <= 0 {
 		return errors.New("refill_every and new_shape_refill_every must be above 0; a burst of 0 turns a rule off")
 	}
-	return renameFields(quarantineNames, s.opts.Quarantine.SetLimits(quarantine.Limits{
+	return renameFields(quarantineNames, s.Quarantine.SetLimits(quarantine.Limits{
 		Burst: l.Burst, RefillEvery: time.Duration(l.RefillEvery),
 		NewShapeBurst: l.NewShapeBurst, NewShapeRefillEvery: time.Duration(l.NewShapeRefillEvery),
 	}))

@@ -29,7 +29,7 @@ func failCreation(policy *quarantine.Policy, client, table string) {
 
 func TestQuarantineIsTunedLive(t *testing.T) {
 	policy := newPolicy(t, 0)
-	r := newRig(t, middleware.Options{}, Options{Quarantine: policy})
+	r := newRig(t, middleware.Options{}, Options{Shards: []Shard{{Quarantine: policy}}})
 	r.expect("PATCH /api/quarantine", `{"burst":2,"refill_every":"1h"}`, http.StatusOK, `"burst":2`)
 	r.expect("PATCH /api/quarantine", `{"burst":5,"new_shape_burst":-1}`, http.StatusBadRequest, "new_shape_burst")
 	r.expect("PATCH /api/quarantine", `{"burst":5,"refill_every":"0s"}`, http.StatusBadRequest, "refill_every")
@@ -41,7 +41,7 @@ func TestQuarantineIsTunedLive(t *testing.T) {
 
 func TestQuarantinesAreListedAndLifted(t *testing.T) {
 	policy := newPolicy(t, 1)
-	r := newRig(t, middleware.Options{}, Options{Quarantine: policy})
+	r := newRig(t, middleware.Options{}, Options{Shards: []Shard{{Quarantine: policy}}})
 	for _, client := range []string{"id:ann", "id:bob", "2001:db8::/64"} {
 		failCreation(policy, client, "notes")
 		failCreation(policy, client, "todos")

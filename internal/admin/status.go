@@ -61,18 +61,18 @@ type LastMinute struct {
 	WouldWait int            `json:"would_wait,omitempty"`
 }
 
-func (s *Server) getStatus(w http.ResponseWriter, _ *http.Request) {
+func (s *shard) getStatus(w http.ResponseWriter, _ *http.Request) {
 	writeJSON(w, http.StatusOK, s.status())
 }
 
-func (s *Server) status() Status {
-	gate := s.opts.Gate.Status()
+func (s *shard) status() Status {
+	gate := s.Gate.Status()
 	status := Status{
 		Time:         time.Now(),
-		Version:      s.opts.Version,
+		Version:      s.server.opts.Version,
 		Upstream:     gate.Upstream.String(),
 		Paused:       gate.Paused,
-		Draining:     gate.Draining || s.unready.Load(),
+		Draining:     gate.Draining || s.server.unready.Load(),
 		DryRun:       gate.DryRun,
 		Features:     s.features,
 		Epoch:        gate.Epoch,
@@ -88,11 +88,11 @@ func (s *Server) status() Status {
 			AdaptiveLimit: c.Window, Pending: c.Pending,
 		})
 	}
-	if s.opts.Collapser != nil {
-		status.SharedPolls = s.opts.Collapser.Stats().Followers
+	if s.Collapser != nil {
+		status.SharedPolls = s.Collapser.Stats().Followers
 	}
-	if s.opts.Fleet != nil {
-		status.Fleet = new(s.opts.Fleet())
+	if s.Fleet != nil {
+		status.Fleet = new(s.Fleet())
 	}
 	s.monitor.recall(gate, &status)
 	status.Summary = summarize(status)
