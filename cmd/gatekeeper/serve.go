@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -58,6 +59,12 @@ func (s *service) run(ctx context.Context) error {
 		return err
 	}
 	defer stop()
+	if s.warmStatus == nil && s.fleetStatus == nil {
+		s.warmStatus, s.fleetStatus = s.admin.Warm, s.admin.Fleet
+	}
+	for _, sh := range s.shards {
+		s.admin.Shards = append(s.admin.Shards, sh.forAdmin())
+	}
 	if s.cfg.AdminPprof {
 		s.admin.Profiler = profiler()
 	}
@@ -95,9 +102,15 @@ func (s *service) drain(front *edge.Server) {
 	defer cancel()
 
 	front.Shed()
-	if err := s.gate.Drain(grace); err != nil {
-		s.logger.Warn("requests outlasted the grace and were cut", "grace", s.cfg.ShutdownGrace.String())
+	var shards sync.WaitGroup
+	for _, sh := range s.shards {
+		shards.Go(func() {
+			if err := sh.gate.Drain(grace); err != nil {
+				sh.logger.Warn("requests outlasted the grace and were cut", "grace", s.cfg.ShutdownGrace.String())
+			}
+		})
 	}
+	shards.Wait()
 	front.Shutdown(end)
 }
 

@@ -1,9 +1,7 @@
 package config
 
 import (
-	"net"
 	"net/netip"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,14 +21,18 @@ var credentialHeader = regexp.MustCompile(`(?i)authorization|cookie|token|secret
 // check reports what a setting's type and bounds cannot: formats of names, and
 // settings that contradict each other.
 func (c Config) check(r *report) {
-	c.checkUpstream(r)
+	c.checkProtocol(r)
+	c.checkUpstreams(r)
+	c.checkRouting(r)
+	c.checkOrder(r)
+	c.checkSharing(r)
 	c.checkClients(r)
 	c.checkListeners(r)
 	c.checkState(r)
 }
 
-func (c Config) checkUpstream(r *report) {
-	if slices.ContainsFunc(c.KeyHeaders, func(name string) bool { return !httpguts.ValidHeaderFieldName(name) }) {
+func (c Config) checkProtocol(r *report) {
+	if !areHeaderNames(c.KeyHeaders) {
 		r.fail("KEY_HEADERS", "must be header names, separated by commas")
 	}
 	if strings.ContainsAny(strings.Join(c.IgnoreParams, ""), " &=;") {
@@ -42,18 +44,41 @@ func (c Config) checkUpstream(r *report) {
 	if c.Protocol == ProtocolElectric && r.readable("RESPONSE_TIMEOUT") && c.ResponseTimeout <= electricPoll {
 		r.warn("RESPONSE_TIMEOUT", "is not above Electric's long poll of 20s, so quiet polls will end in 504")
 	}
-	if !r.readable("UPSTREAM_URL") {
-		return
+}
+
+func areHeaderNames(names []string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return !httpguts.ValidHeaderFieldName(name) })
+}
+
+func (c Config) checkOrder(r *report) {
+	switch {
+	case c.PriorityHeader == "":
+	case !httpguts.ValidHeaderFieldName(c.PriorityHeader):
+		r.fail("PRIORITY_HEADER", "must be one header name, such as X-Priority")
+	case c.TrustedProxies == nil && r.readable("TRUSTED_PROXIES"):
+		r.fail("PRIORITY_HEADER", "needs "+Prefix+"TRUSTED_PROXIES, or any client could put itself first")
 	}
-	if c.UpstreamCAFile != "" && c.UpstreamURL.Scheme != "https" {
-		r.fail("UPSTREAM_CA_FILE", "needs an https:// "+Prefix+"UPSTREAM_URL")
+	for _, name := range []string{"TABLE_PRIORITIES", "TABLE_LIMITS"} {
+		if c.given[name] && r.readable(name, "PROTOCOL") && c.Protocol != ProtocolElectric {
+			r.fail(name, "needs "+Prefix+"PROTOCOL=electric: the other protocols have no tables")
+		}
 	}
-	if c.Protocol == ProtocolElectric && strings.HasSuffix(c.UpstreamURL.Path, "/v1/shape") {
-		r.fail("UPSTREAM_URL", "must be Electric's base URL, without /v1/shape: each request's own path is added to it")
+}
+
+func (c Config) checkSharing(r *report) {
+	isKey := func(name string) bool {
+		return slices.ContainsFunc(c.KeyHeaders, func(key string) bool { return strings.EqualFold(key, name) })
 	}
-	host, port := c.UpstreamURL.Hostname(), portOf(c.UpstreamURL)
-	if c.ListenAddr.answers(host, port) || c.AdminAddr.answers(host, port) {
-		r.fail("UPSTREAM_URL", "is gatekeeper's own address; it must be the address of the service to protect")
+	switch {
+	case !areHeaderNames(c.IgnoreHeaders):
+		r.fail("IGNORE_HEADERS", "must be header names, separated by commas")
+	case slices.ContainsFunc(c.IgnoreHeaders, credentialHeader.MatchString):
+		r.fail("IGNORE_HEADERS", "must name no credential, or one user would be given the answer to another")
+	case slices.ContainsFunc(c.IgnoreHeaders, isKey):
+		r.fail("IGNORE_HEADERS", "must name none of "+Prefix+"KEY_HEADERS, which decide the answer")
+	}
+	if c.CacheSize > 0 && c.CacheSize < 64<<10 {
+		r.warn("CACHE_SIZE", "is too small to keep anything: a number without a unit counts bytes")
 	}
 }
 
@@ -123,39 +148,4 @@ func (c Config) checkState(r *report) {
 	if c.Warm == WarmAuto && c.DryRun {
 		r.fail("WARM", "must be off or record with "+Prefix+"DRY_RUN, under which nothing would pace the warming")
 	}
-}
-
-// answers reports whether a listener on a would get a connection to host and
-// port, as far as that can be told without asking DNS.
-func (a Address) answers(host, port string) bool {
-	ownHost, ownPort := a.split()
-	if port != ownPort || port == "0" || port == "" {
-		return false
-	}
-	own, to := hostAddr(ownHost), hostAddr(host)
-	return host == ownHost || own.IsValid() && own == to ||
-		(own.IsUnspecified() || own.IsLoopback()) && to.IsUnspecified() ||
-		own.IsUnspecified() && (to.IsLoopback() || isThisHost(host))
-}
-
-// isThisHost reports whether host is this machine's name, or one of its addresses.
-func isThisHost(host string) bool {
-	name, _ := os.Hostname()
-	addrs, _ := net.InterfaceAddrs() // a machine that cannot tell is not checked
-	return strings.EqualFold(host, name) || slices.ContainsFunc(addrs, func(a net.Addr) bool {
-		return strings.HasPrefix(a.String(), host+"/")
-	})
-}
-
-// hostAddr returns the address that host stands for, or the zero Addr if only
-// DNS could tell.
-func hostAddr(host string) netip.Addr {
-	switch host {
-	case "":
-		return netip.IPv4Unspecified()
-	case "localhost":
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	addr, _ := netip.ParseAddr(host)
-	return addr.Unmap()
 }

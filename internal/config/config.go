@@ -12,6 +12,8 @@ import (
 	"net/netip"
 	"net/url"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/route"
 )
 
 // Prefix starts the name of every setting.
@@ -35,11 +37,14 @@ const (
 // help, min (the least value allowed), oneof (the values allowed) and section,
 // which starts a group of settings.
 type Config struct {
-	UpstreamURL    *url.URL `section:"Upstream" env:"UPSTREAM_URL" envDefault:"http://127.0.0.1:3000" help:"The service to protect: http or https, with an optional base path."`
-	UpstreamCAFile string   `env:"UPSTREAM_CA_FILE" help:"PEM file of the authorities to trust for an https upstream, in place of the system's."`
-	Protocol       string   `env:"PROTOCOL" envDefault:"electric" oneof:"electric,durable-streams,generic" help:"The API that the upstream speaks."`
-	KeyHeaders     []string `env:"KEY_HEADERS" help:"Request headers that decide which resource is meant."`
-	IgnoreParams   []string `env:"IGNORE_PARAMS" help:"Query parameters that do not decide which resource is meant, such as cursors. For the generic protocol."`
+	UpstreamURL    *url.URL   `section:"Upstream" env:"UPSTREAM_URL" envDefault:"http://127.0.0.1:3000" help:"The service to protect: http or https, with an optional base path."`
+	Upstreams      Upstreams  `env:"UPSTREAMS" help:"Several services, called shards, in place of UPSTREAM_URL: eu=http://eu:3000,us=http://us:3000. Each has limits of its own."`
+	RouteBy        route.Rule `env:"ROUTE_BY" help:"What chooses among UPSTREAMS: header:NAME, param:NAME, host, or shape for a hash of the shape."`
+	UpstreamCAFile string     `env:"UPSTREAM_CA_FILE" help:"PEM file of the authorities to trust for an https upstream, in place of the system's."`
+	Protocol       string     `env:"PROTOCOL" envDefault:"electric" oneof:"electric,durable-streams,generic" help:"The API that the upstream speaks."`
+	HealthPath     HealthPath `env:"HEALTH_PATH" help:"Where the upstream's health is asked, in place of the protocol's own path. off asks nowhere."`
+	KeyHeaders     []string   `env:"KEY_HEADERS" help:"Request headers that decide which resource is meant."`
+	IgnoreParams   []string   `env:"IGNORE_PARAMS" help:"Query parameters that do not decide which resource is meant, such as cursors. For the generic protocol."`
 
 	InitialLimit    int           `section:"Admission" env:"INITIAL_LIMIT" envDefault:"300" min:"1" help:"Permits for requests that create a shape."`
 	InitialLimitMin int           `env:"INITIAL_LIMIT_MIN" envDefault:"16" min:"1" help:"Floor of the adaptive limit on creations. A floor above INITIAL_LIMIT counts as that limit."`
@@ -50,12 +55,19 @@ type Config struct {
 	MaxWaiters      int           `env:"MAX_WAITERS" envDefault:"20000" min:"1" help:"How many requests may wait."`
 	ResponseTimeout time.Duration `env:"RESPONSE_TIMEOUT" envDefault:"120s" min:"1ms" help:"How long to wait for the upstream's headers. Keep it above the upstream's long poll."`
 	StallTimeout    time.Duration `env:"STALL_TIMEOUT" envDefault:"30s" min:"1ms" help:"A client that accepts no byte for this long is cut."`
-	Collapse        bool          `env:"COLLAPSE" envDefault:"true" help:"Let identical long polls share one upstream request."`
-	MaxFollowers    int           `env:"MAX_FOLLOWERS" envDefault:"100000" min:"1" help:"How many polls may wait on shared requests."`
 	DryRun          bool          `env:"DRY_RUN" envDefault:"false" help:"Classify and count, but never wait, probe, collapse or refuse."`
 
+	PriorityHeader  string              `section:"Order" env:"PRIORITY_HEADER" help:"Header in which a trusted proxy gives a request's priority: high, normal or low."`
+	TablePriorities map[string]priority `env:"TABLE_PRIORITIES" help:"The priorities of tables, such as todos=high,audit=low. PRIORITY_HEADER wins."`
+	TableLimits     map[string]int      `env:"TABLE_LIMITS" help:"How many snapshots of a table may run at once, such as events=4. 0 lets none begin."`
+
+	Collapse      bool     `section:"Sharing" env:"COLLAPSE" envDefault:"true" help:"Let identical reads share one upstream request, and keep answers in the cache."`
+	MaxFollowers  int      `env:"MAX_FOLLOWERS" envDefault:"100000" min:"1" help:"How many requests may wait on shared ones."`
+	IgnoreHeaders []string `env:"IGNORE_HEADERS" help:"More request headers that may differ between clients who share an answer."`
+	CacheSize     Size     `env:"CACHE_SIZE" envDefault:"256MiB" min:"0B" help:"Memory for kept answers, of all shards together. 0 keeps nothing. The default is at most an eighth of the memory limit."`
+
 	ClientHeader          string         `section:"Clients" env:"CLIENT_HEADER" help:"Header in which a trusted proxy names the user. Without it, a client is its address."`
-	TrustedProxies        []netip.Prefix `env:"TRUSTED_PROXIES" help:"Addresses and networks whose X-Forwarded-For and CLIENT_HEADER are believed."`
+	TrustedProxies        []netip.Prefix `env:"TRUSTED_PROXIES" help:"Addresses and networks whose X-Forwarded-For, CLIENT_HEADER, PRIORITY_HEADER and routing header are believed."`
 	QuarantineBurst       int            `env:"QUARANTINE_BURST" envDefault:"0" min:"0" help:"Failed creations of one shape that a client may cause before it is refused. 0 is off; 2 is advised."`
 	QuarantineRefillEvery time.Duration  `env:"QUARANTINE_REFILL_EVERY" envDefault:"12h" min:"1ms" help:"How often a quarantined client gets one more try."`
 	QuarantineCapacity    int            `env:"QUARANTINE_CAPACITY" envDefault:"32768" min:"1" help:"How many pairs of shape and client are tracked."`
@@ -91,4 +103,23 @@ type Config struct {
 	LogLevel   slog.Level `env:"LOG_LEVEL" envDefault:"info" oneof:"debug,info,warn,error" help:"The least level that is logged."`
 	LogFormat  string     `env:"LOG_FORMAT" envDefault:"text" oneof:"text,json" help:"The format of the log, which goes to standard error."`
 	AccessLog  bool       `env:"ACCESS_LOG" envDefault:"false" help:"Log one line for each request, without its query."`
+
+	given map[string]bool // the names of the settings that were not left to their defaults
+}
+
+// Shards returns the upstreams in the order given. That of UPSTREAM_URL has no name.
+func (c Config) Shards() []Upstream {
+	if c.Upstreams == nil {
+		return []Upstream{{URL: c.UpstreamURL}}
+	}
+	return c.Upstreams
+}
+
+// FitMemory returns c with its defaults lowered to suit a memory limit, which is
+// in bytes, or 0 for none.
+func (c Config) FitMemory(limit int64) Config {
+	if limit > 0 && !c.given["CACHE_SIZE"] {
+		c.CacheSize = min(c.CacheSize, Size(limit/8))
+	}
+	return c
 }

@@ -24,11 +24,13 @@ func Load(environ []string) (cfg Config, warnings []string, err error) {
 	}
 	cfg, unparsed := parse(values)
 	least, _ := parse(minimums)
+	cfg.given = map[string]bool{}
 
 	r := report{bad: map[string]bool{}, warnings: unknownNames(given)}
 	for _, s := range settings() {
-		if unparsed[s.Name] || !s.offers(values[s.name()]) || s.below(cfg, least) {
-			r.fail(s.name(), "must be "+s.allowed())
+		cfg.given[s.name()] = values[s.name()] != ""
+		if err := unparsed[s.Name]; err != nil || !s.offers(values[s.name()]) || s.below(cfg, least) {
+			r.fail(s.name(), "must be "+s.allowed()+detail(err))
 			r.bad[s.name()] = true
 		}
 	}
@@ -41,24 +43,27 @@ func Load(environ []string) (cfg Config, warnings []string, err error) {
 }
 
 // parse fills a Config from values, and names the fields that it could not.
-func parse(values map[string]string) (cfg Config, unparsed map[string]bool) {
+func parse(values map[string]string) (cfg Config, unparsed map[string]error) {
 	parsers := map[reflect.Type]env.ParserFunc{}
 	register(parsers, parseBool)
 	register(parsers, parseDuration)
 	register(parsers, parseList)
 	register(parsers, parseNetworks)
-	register(parsers, parseUpstream)
+	register(parsers, parseURL)
+	register(parsers, parseUpstreams)
+	register(parsers, parseTablePriorities)
+	register(parsers, parseTableLimits)
 
 	// The library's messages name Go fields and quote values, so none is shown.
 	err := env.ParseWithOptions(&cfg, env.Options{Environment: values, FuncMap: parsers})
 	all, _ := errors.AsType[env.AggregateError](err)
-	unparsed = map[string]bool{}
+	unparsed = map[string]error{}
 	for _, err := range all.Errors {
 		failed, ok := errors.AsType[env.ParseError](err)
 		if !ok {
 			panic(fmt.Sprintf("config: a field of Config is badly declared: %v", err))
 		}
-		unparsed[failed.Name] = true
+		unparsed[failed.Name] = failed.Err
 	}
 	return cfg, unparsed
 }

@@ -74,6 +74,16 @@ func TestValuesWorkAsPeopleTypeThem(t *testing.T) {
 		"ADMIN_ADDR=[::1]:9001":                              "[::1]:9001",
 		"MAX_BODY_SIZE=2 mib":                                "2.0 MiB",
 		"STATE_URL=SQLite:/var/Gate.db":                      "sqlite:/var/Gate.db",
+		"HEALTH_PATH= /Healthz/ ":                            "/Healthz/",
+		"HEALTH_PATH=OFF":                                    "off",
+		"HEALTH_PATH=false":                                  "off",
+		"CACHE_SIZE=0":                                       "0 B",
+		"CACHE_SIZE=1 Gi":                                    "1.0 GiB",
+		"IGNORE_HEADERS=X-Debug, cf-worker":                  "[X-Debug cf-worker]",
+		"UPSTREAMS=\"EU = HTTP://Electric:3000/,\"":          "eu=http://electric:3000",
+		"TABLE_LIMITS=events = 4,\n app.audit='0'":           "map[app.audit:0 events:4]",
+		`TABLE_LIMITS="a,b=c"=1,"d=2"`:                       `map["a,b=c":1 d:2]`,
+		"TABLE_PRIORITIES=todos=HIGH, größe=low,":            "map[größe:low todos:high]",
 	} {
 		cfg, warnings, err := load(pair)
 		if err != nil || warnings != nil {
@@ -116,6 +126,21 @@ func TestBadSettingsNameTheVariableAndWhatIsAllowed(t *testing.T) {
 		{"PROTOCOL=generic|IGNORE_PARAMS=a&b", "IGNORE_PARAMS must be parameter names"},
 		{"ADMIN_HOSTS=https://gate.example", "ADMIN_HOSTS must be host names"},
 		{"ADMIN_TOKEN=Bearer abc", "ADMIN_TOKEN must be printable ASCII"},
+		{"HEALTH_PATH=healthz", "HEALTH_PATH must be off, or a path such as /healthz"},
+		{"HEALTH_PATH=http://electric/v1/health", "HEALTH_PATH must be off, or a path"},
+		{"HEALTH_PATH=/health?secret=x", "HEALTH_PATH must be off, or a path"},
+		{"CACHE_SIZE=10%", "CACHE_SIZE must be a size"},
+		{"IGNORE_HEADERS=X-A X-B", "IGNORE_HEADERS must be header names"},
+		{"IGNORE_HEADERS=X-A,cookie", "IGNORE_HEADERS must name no credential"},
+		{"IGNORE_HEADERS=x-tenant|KEY_HEADERS=X-Tenant", "IGNORE_HEADERS must name none of GATEKEEPER_KEY_HEADERS"},
+		{"TABLE_LIMITS=a=1,events:4", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 2 is not of the form"},
+		{"TABLE_LIMITS=a=-1", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 1 needs a whole number"},
+		{"TABLE_LIMITS=to dos=2", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 1 needs a table"},
+		{"TABLE_LIMITS=a=1,a=2", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 2 repeats a name"},
+		{"TABLE_LIMITS=a=1|PROTOCOL=generic", "TABLE_LIMITS needs GATEKEEPER_PROTOCOL=electric"},
+		{"TABLE_PRIORITIES=a=urgent", "TABLE_PRIORITIES must be tables with their priorities, such as todos=high,audit=low; entry 1 needs high, normal or low"},
+		{"PRIORITY_HEADER=X-Priority", "PRIORITY_HEADER needs GATEKEEPER_TRUSTED_PROXIES"},
+		{"PRIORITY_HEADER=X-Priority: high|TRUSTED_PROXIES=::1", "PRIORITY_HEADER must be one header name"},
 
 		{"ADMIN_ADDR=:8081", "ADMIN_TOKEN must be set"},
 		{"ADMIN_ADDR=gate.example:8081", "ADMIN_TOKEN must be set"},
@@ -188,7 +213,7 @@ func TestAllMistakesAreReportedAtOnce(t *testing.T) {
 
 func TestNoMessageQuotesAValue(t *testing.T) {
 	for _, s := range settings() {
-		for _, value := range []string{"hunter2 x", "http://u:hunter2@h", "http://h?secret=hunter2", "mysql://u:hunter2@h/%zz", "-----BEGIN hunter2"} {
+		for _, value := range []string{"hunter2 x", "http://u:hunter2@h", "http://h?secret=hunter2", "mysql://u:hunter2@h/%zz", "-----BEGIN hunter2", "a=http://u:hunter2@h", "hunter2=x"} {
 			_, warnings, err := load(s.name()+"="+value, s.name()+"X="+value)
 			if said := fmt.Sprint(err, warnings); strings.Contains(said, "hunter2") {
 				t.Errorf("%s=%s gave %s", s.name(), value, said)
@@ -219,6 +244,9 @@ func TestWarnings(t *testing.T) {
 		"GATEKEEPER_INITIAL_LIMT=5":            "did you mean GATEKEEPER_INITIAL_LIMIT?",
 		"GATEKEEPER_UPSTREAM=http://e":         "did you mean GATEKEEPER_UPSTREAM_URL?",
 		"GATEKEEPER_TOKEN=x":                   "did you mean GATEKEEPER_ADMIN_TOKEN?",
+		"\ufeffGATEKEEPER_DRY_RUN=1":           "did you mean GATEKEEPER_DRY_RUN?",
+		"GATEKEEPER_DRY_RUN =1":                "did you mean GATEKEEPER_DRY_RUN?",
+		"GATEKEEPER_CACHE_SIZE=256":            "a number without a unit counts bytes",
 		"gatekeeper_dry_run=1":                 "did you mean GATEKEEPER_DRY_RUN?",
 		"GATEKEEPER_PORT=8080":                 "did you mean GATEKEEPER_LISTEN_ADDR?",
 		"GATEKEEPER_ADMIN_PORT=8081":           "did you mean GATEKEEPER_ADMIN_ADDR?",
@@ -227,6 +255,24 @@ func TestWarnings(t *testing.T) {
 	} {
 		if _, warnings, err := Load([]string{pair}); err != nil || len(warnings) != 1 || !strings.HasSuffix(warnings[0], want) {
 			t.Errorf("%s gave %v and warnings %q, want one that ends %q", pair, err, warnings, want)
+		}
+	}
+}
+
+func TestDefaultCacheFitsTheMemoryLimit(t *testing.T) {
+	for _, c := range []struct {
+		size  string
+		limit int64
+		want  Size
+	}{
+		{"", 0, 256 << 20},
+		{"", 8 << 30, 256 << 20},
+		{"", 512 << 20, 64 << 20},
+		{"256MiB", 512 << 20, 256 << 20},
+	} {
+		cfg, _, _ := load("CACHE_SIZE=" + c.size)
+		if got := cfg.FitMemory(c.limit).CacheSize; got != c.want {
+			t.Errorf("CACHE_SIZE=%s under a limit of %d gave %v, want %v", c.size, c.limit, got, c.want)
 		}
 	}
 }
@@ -252,6 +298,7 @@ func FuzzLoad(f *testing.F) {
 	for i, s := range settings() {
 		f.Add(uint8(i), s.Tag.Get("envDefault"))
 		f.Add(uint8(i), `"[::1%]:-, '`)
+		f.Add(uint8(i), `a=http://a,"b"=4,header:c`)
 	}
 	f.Fuzz(func(t *testing.T, i uint8, value string) {
 		all := settings()

@@ -9,6 +9,8 @@ import (
 	"reflect"
 	"strings"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/route"
 )
 
 // A setting is a field of Config, seen through its tags.
@@ -17,7 +19,9 @@ type setting struct{ reflect.StructField }
 func settings() []setting {
 	var all []setting
 	for field := range reflect.TypeFor[Config]().Fields() {
-		all = append(all, setting{field})
+		if field.IsExported() {
+			all = append(all, setting{field})
+		}
 	}
 	return all
 }
@@ -58,7 +62,17 @@ func (s setting) allowed() string {
 	case Address:
 		return "a host and a port such as 127.0.0.1:8080, or :8080 for every interface"
 	case *url.URL:
-		return "an http:// or https:// URL with an optional base path, and no user, password or query"
+		return upstreamForm
+	case Upstreams:
+		return "names with their URLs, such as eu=http://eu:3000,us=http://us:3000"
+	case route.Rule:
+		return "header:NAME, param:NAME, host or shape"
+	case HealthPath:
+		return "off, or a path such as /healthz with no host or query"
+	case map[string]priority:
+		return "tables with their priorities, such as todos=high,audit=low"
+	case map[string]int:
+		return "tables with their limits, such as events=4,audit=1"
 	case StateURL:
 		return "sqlite:FILE or a postgres:// URL"
 	case []netip.Prefix:
@@ -84,7 +98,7 @@ func WriteHelp(w io.Writer) {
 func (c Config) Attrs() []slog.Attr {
 	var attrs []slog.Attr
 	for _, s := range settings() {
-		if s.in(c).IsZero() && s.Tag.Get("envDefault") == "" {
+		if s.in(c).IsZero() && s.Tag.Get("envDefault") == "" || s.name() == "UPSTREAM_URL" && c.Upstreams != nil {
 			continue
 		}
 		value := slog.AnyValue(s.in(c).Interface()).Resolve()

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -22,19 +23,31 @@ var serviceLink = regexp.MustCompile(
 func unknownNames(given map[string]string) []string {
 	var warnings []string
 	for _, variable := range slices.Sorted(maps.Keys(given)) {
-		name, ours := strings.CutPrefix(strings.ToUpper(variable), Prefix)
+		name, ours := strings.CutPrefix(strings.ToUpper(strings.TrimFunc(variable, invisible)), Prefix)
 		if !ours || serviceLink.MatchString(variable+"="+given[variable]) {
 			continue
 		}
-		if meant := Prefix + nearest(name); meant != variable {
-			warnings = append(warnings, fmt.Sprintf("%s is not a setting and is ignored; did you mean %s?", variable, meant))
+		meant := Prefix + nearest(name)
+		if meant == variable {
+			continue
 		}
+		if strings.ContainsFunc(variable, invisible) {
+			variable = fmt.Sprintf("%+q, with a space or a byte-order mark in its name,", variable)
+		}
+		warnings = append(warnings, fmt.Sprintf("%s is not a setting and is ignored; did you mean %s?", variable, meant))
 	}
 	return warnings
 }
 
+// invisible reports whether an editor would not show r, like the byte-order mark
+// that some put before the first name of an env file.
+func invisible(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
+
 // nearest returns the name of the setting that name most resembles.
 func nearest(name string) string {
+	if name == "UPSTREAM" {
+		return "UPSTREAM_URL" // likelier than the list that is one letter away
+	}
 	name = strings.Replace(name, "PORT", "ADDR", 1)
 	distance := func(s setting) int {
 		edits := levenshtein.ComputeDistance(name, s.name())

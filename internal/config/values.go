@@ -74,6 +74,24 @@ func (a Address) split() (host, port string) {
 	return host, port
 }
 
+// A HealthPath is "off", a path, or "" for the protocol's own.
+type HealthPath string
+
+// UnmarshalText implements encoding.TextUnmarshaler. It allows no query, which
+// could carry a credential into the log.
+func (p *HealthPath) UnmarshalText(text []byte) error {
+	path := string(text)
+	if on, err := parseBool(path); err == nil && !on {
+		*p = "off"
+		return nil
+	}
+	if _, err := url.ParseRequestURI(path); err != nil || path[0] != '/' || strings.HasPrefix(path, "//") || strings.ContainsAny(path, "?# ") {
+		return errInvalid
+	}
+	*p = HealthPath(path)
+	return nil
+}
+
 // A Size is a number of bytes.
 type Size int64
 
@@ -128,28 +146,6 @@ func parseNetworks(s string) ([]netip.Prefix, error) {
 		networks = append(networks, network.Masked())
 	}
 	return networks, nil
-}
-
-func parseUpstream(s string) (url.URL, error) {
-	u, err := url.Parse(strings.TrimRight(s, "/"))
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.ContainsAny(s, "@?# ") {
-		return url.URL{}, errInvalid
-	}
-	if port, err := strconv.ParseUint(portOf(u), 10, 16); err != nil || port == 0 {
-		return url.URL{}, errInvalid
-	}
-	u.Host = strings.ToLower(u.Host)
-	return *u, nil
-}
-
-func portOf(u *url.URL) string {
-	switch {
-	case u.Port() != "":
-		return u.Port()
-	case u.Scheme == "https":
-		return "443"
-	}
-	return "80"
 }
 
 // unquote removes the spaces around s, and the quotes that an env file or a

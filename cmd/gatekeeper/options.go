@@ -1,0 +1,77 @@
+package main
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/internal/config"
+	"github.com/gatekeeper/gatekeeper/middleware"
+	"github.com/gatekeeper/gatekeeper/protocol"
+	"github.com/gatekeeper/gatekeeper/quarantine"
+)
+
+// gateOptions returns the options that are the same for every shard's gate.
+func gateOptions(cfg config.Config) (middleware.Options, error) {
+	client, err := middleware.ClientIdentity(cfg.ClientHeader, cfg.TrustedProxies)
+	return middleware.Options{
+		Protocol: protocolOf(cfg),
+		Limits: admission.Limits{
+			Initial:       cfg.InitialLimit,
+			InitialMin:    cfg.InitialLimitMin,
+			InitialTarget: cfg.InitialTarget,
+			Existing:      cfg.ExistingLimit,
+			Subset:        cfg.SubsetLimit,
+			MaxWait:       cfg.MaxWait,
+			MaxWaiters:    cfg.MaxWaiters,
+		},
+		KeyHeaders:      cfg.KeyHeaders,
+		ResponseTimeout: cfg.ResponseTimeout,
+		StallTimeout:    cfg.StallTimeout,
+		DryRun:          cfg.DryRun,
+		Client:          client,
+	}, err
+}
+
+func protocolOf(cfg config.Config) protocol.Protocol {
+	switch cfg.Protocol {
+	case config.ProtocolDurableStreams:
+		return protocol.DurableStreams()
+	case config.ProtocolGeneric:
+		return protocol.Generic(cfg.IgnoreParams...)
+	}
+	return protocol.Electric()
+}
+
+// newQuarantine builds the policy even when it is off, so that the admin API
+// can turn it on.
+func newQuarantine(cfg config.Config) (*quarantine.Policy, error) {
+	policy, err := quarantine.New(quarantine.Options{
+		Limits: quarantine.Limits{
+			Burst:               cfg.QuarantineBurst,
+			RefillEvery:         cfg.QuarantineRefillEvery,
+			NewShapeBurst:       cfg.NewShapeBurst,
+			NewShapeRefillEvery: cfg.NewShapeRefillEvery,
+		},
+		Capacity: cfg.QuarantineCapacity,
+		Exempt:   cfg.QuarantineExempt,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%sQUARANTINE_BURST or %[1]sNEW_SHAPE_BURST is too large for its refill: %w", config.Prefix, err)
+	}
+	return policy, nil
+}
+
+func readAuthorities(file string) (*x509.CertPool, error) {
+	pem, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, errors.New("it holds none")
+	}
+	return roots, nil
+}

@@ -1,0 +1,173 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+
+	"github.com/go-chi/chi/v5"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gatekeeper/gatekeeper/collapse"
+	"github.com/gatekeeper/gatekeeper/internal/admin"
+	"github.com/gatekeeper/gatekeeper/internal/config"
+	"github.com/gatekeeper/gatekeeper/internal/diagnosis"
+	"github.com/gatekeeper/gatekeeper/internal/fleet"
+	"github.com/gatekeeper/gatekeeper/internal/tracing"
+	"github.com/gatekeeper/gatekeeper/internal/warm"
+	"github.com/gatekeeper/gatekeeper/middleware"
+	"github.com/gatekeeper/gatekeeper/proxy"
+	"github.com/gatekeeper/gatekeeper/quarantine"
+	"github.com/gatekeeper/gatekeeper/telemetry"
+)
+
+// A shard is the chain in front of one upstream: collapser, gate and proxy.
+type shard struct {
+	name     string   // "" for the upstream of UPSTREAM_URL
+	url      *url.URL // as configured; a switch may have moved on from it
+	cfg      config.Config
+	logger   *slog.Logger          // names the shard
+	registry prometheus.Registerer // names the shard
+	tracing  *tracing.Tracing      // nil when nothing is exported
+
+	proxy      *proxy.Proxy
+	quarantine *quarantine.Policy
+	gate       *middleware.Gate
+	collapser  *collapse.Collapser // nil when nothing is shared
+	traffic    *diagnosis.Traffic
+	upstream   http.Handler // the gate and the proxy
+	handler    http.Handler // all that a routed request passes through
+
+	// startState sets those that apply.
+	warmStatus  func(context.Context) (warm.Status, error)
+	fleetStatus func() fleet.Status
+
+	closers
+}
+
+// newShard builds the chain for u. It sends no request.
+func (s *service) newShard(u config.Upstream) (*shard, error) {
+	sh := &shard{name: u.Name, url: u.URL, cfg: s.cfg, logger: s.logger, tracing: s.tracing}
+	sh.registry = telemetry.ForUpstream(s.registry, u.Name)
+	if u.Name != "" {
+		sh.logger = s.logger.With("upstream", u.Name)
+	}
+	return sh, sh.build(sh.buildGate, sh.buildCollapser, sh.instrument, sh.buildHandler)
+}
+
+// newLoneShard builds only a gate and its proxy, for a command that sends
+// requests of its own and reports on them. The logger is told why the proxy
+// cannot connect, and nothing else.
+func newLoneShard(cfg config.Config, u config.Upstream, logger *slog.Logger) (*shard, error) {
+	sh := &shard{name: u.Name, url: u.URL, cfg: cfg, logger: logger}
+	return sh, sh.build(sh.buildGate)
+}
+
+// newProxy returns a proxy to any instance of the shard's upstream.
+func (sh *shard) newProxy(target *url.URL) (*proxy.Proxy, error) {
+	opts := proxy.Options{
+		Upstream:        target,
+		ResponseTimeout: sh.cfg.ResponseTimeout,
+		TrustedProxies:  sh.cfg.TrustedProxies,
+		Logger:          sh.logger,
+	}
+	if sh.tracing != nil {
+		opts.Propagator = sh.tracing.Propagator
+	}
+	if sh.cfg.UpstreamCAFile != "" {
+		roots, err := readAuthorities(sh.cfg.UpstreamCAFile)
+		if err != nil {
+			return nil, fmt.Errorf("%sUPSTREAM_CA_FILE must be a file of PEM certificates: %w", config.Prefix, err)
+		}
+		opts.TLS = &tls.Config{RootCAs: roots}
+	}
+	return proxy.New(opts)
+}
+
+func (sh *shard) forAdmin() admin.Shard {
+	return admin.Shard{
+		Name:       sh.name,
+		Gate:       sh.gate,
+		Traffic:    sh.traffic,
+		Collapser:  sh.collapser,
+		Quarantine: sh.quarantine,
+		Warm:       sh.warmStatus,
+		Fleet:      sh.fleetStatus,
+	}
+}
+
+func (sh *shard) buildGate() (err error) {
+	if sh.proxy, err = sh.newProxy(sh.url); err != nil {
+		return err
+	}
+	sh.onClose(sh.proxy.Close)
+	if sh.quarantine, err = newQuarantine(sh.cfg); err != nil {
+		return err
+	}
+	opts, err := gateOptions(sh.cfg)
+	if err != nil {
+		return err
+	}
+	opts.Policy = sh.quarantine
+	if sh.tracing != nil {
+		opts.TracerProvider = sh.tracing.Provider
+	}
+	if sh.gate, err = middleware.New(opts); err != nil {
+		return err
+	}
+	sh.onClose(func() {
+		now, cancel := context.WithCancel(context.Background())
+		cancel()
+		_ = sh.gate.Drain(now) // whoever wanted a grace has given it
+	})
+	sh.upstream = sh.gate.Handler(sh.proxy)
+	return nil
+}
+
+func (sh *shard) buildCollapser() (err error) {
+	if !sh.cfg.Collapse || sh.cfg.DryRun {
+		return nil
+	}
+	sh.collapser, err = collapse.New(collapse.Options{
+		Protocol:     protocolOf(sh.cfg),
+		MaxFollowers: sh.cfg.MaxFollowers,
+		StallTimeout: sh.cfg.StallTimeout,
+	})
+	return err
+}
+
+func (sh *shard) instrument() error {
+	sh.onClose(telemetry.Log(sh.gate, sh.logger))
+	err := errors.Join(telemetry.Instrument(sh.gate, sh.registry), telemetry.InstrumentQuarantine(sh.quarantine, sh.registry))
+	if err != nil || sh.collapser == nil {
+		return err
+	}
+	return telemetry.InstrumentCollapser(sh.collapser, sh.registry)
+}
+
+// buildHandler mounts only the layers that the settings ask for: each costs
+// every parked poll some stack.
+func (sh *shard) buildHandler() error {
+	var layers chi.Middlewares
+	if sh.tracing != nil {
+		address, err := middleware.ClientIdentity("", sh.cfg.TrustedProxies)
+		if err != nil {
+			return err
+		}
+		layers = append(layers, sh.tracing.Middleware(address))
+	}
+	if sh.cfg.AccessLog {
+		layers = append(layers, telemetry.AccessLog(sh.logger))
+	}
+	sh.traffic = diagnosis.NewTraffic(sh.gate, sh.cfg.TrustedProxies)
+	layers = append(layers, sh.traffic.Handler)
+	if sh.collapser != nil {
+		layers = append(layers, sh.collapser.Handler)
+	}
+	sh.handler = layers.Handler(sh.upstream)
+	return nil
+}
