@@ -3,13 +3,13 @@ package admission
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
 // ErrFull says that a bucket's queue had no room for a waiter, or gave its
-// place to a client with fewer waiters.
+// place to a higher priority, or to a client with fewer waiters.
 var ErrFull = errors.New("admission: the queue is full")
 
 // Settings sizes one bucket.
@@ -27,59 +27,33 @@ type Settings struct {
 	Target time.Duration
 }
 
-// easy is how many permits come and go without the lock or the clock. Up to half
-// of a fixed limit, nobody waits and the rate of service does not matter.
-func (s Settings) easy() int {
-	if s.Floor > 0 {
-		return 0
-	}
-	return s.Limit / 2
-}
+func (s Settings) adaptive() bool { return s.Floor > 0 }
 
-// A Ticket says who waits.
-type Ticket struct {
-	// Client names the lane to wait in. Lanes are served in turn.
-	Client string
-	// Background waiters are served only when no client waits.
-	Background bool
-}
-
-// Stats is the state of a bucket at one instant.
-type Stats struct {
-	// InUse counts the permits that are out.
-	InUse int
-	// Window is the adaptive limit, and Pending counts the permits under it.
-	// Both are zero if the bucket is not adaptive.
-	Window, Pending int
-	// Waiters counts the clients' requests that are queued for a permit, and
-	// Background the others.
-	Waiters, Background int
-	// Returning counts those who were told to come back, and are not due yet.
-	Returning int
-	// Rate is how many permits a second the bucket serves when it is busy.
-	Rate float64
-	// Congested says that the last work to succeed had queued past the target.
-	Congested bool
-}
-
-// A Bucket is a resizable set of permits with a bounded, fair queue. It is safe
-// for concurrent use, and starts no goroutine.
+// A Bucket is a resizable set of permits with a bounded, ordered queue. It is safe
+// for concurrent use, and needs no closing.
 type Bucket struct {
-	// slack is the number of easy permits, less all the permits that are out.
-	slack atomic.Int64
-
 	mu       sync.Mutex
 	settings Settings
-	pending  int
+	inUse    int
 	queue    queue
-	window   window
+	ages     ages
 	meter    meter
-	diary    diary
+	schedule schedule
+
+	// The rest serves an adaptive bucket.
+	window   window
+	pending  int           // permits whose work has not been answered
+	scouting int           // those of them that passed a full window
+	busy     map[*kind]int // the kinds that have any, and how many of those have stalled
+	stalled  int           // the sum of that
+	watch    *time.Timer   // set while somebody waits behind them
+	suspect  Kind          // of the latest failure
+	failed   time.Time
 }
 
 // NewBucket returns a bucket with no permit out.
 func NewBucket(s Settings) *Bucket {
-	b := new(Bucket)
+	b := &Bucket{queue: newQueue(), busy: map[*kind]int{}}
 	b.Configure(s)
 	return b
 }
@@ -89,10 +63,28 @@ func NewBucket(s Settings) *Bucket {
 func (b *Bucket) Configure(s Settings) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.slack.Add(int64(s.easy() - b.settings.easy()))
 	b.settings = s
 	b.window.bound(s)
-	b.dispatchLocked()
+	b.dispatchLocked(time.Now())
+}
+
+// SetTableLimits bounds the permits of each table that are at work at once. A limit
+// of zero holds the table's jobs, and a table that is not listed has none.
+func (b *Bucket) SetTableLimits(limits map[string]int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now, c := time.Now(), &b.queue.catalog
+	before := c.limits
+	c.limits = maps.Clone(limits)
+	for _, listed := range []map[string]int{before, limits} {
+		for name := range listed {
+			if t := c.tables[name]; t != nil {
+				t.limit = c.limit(name)
+				b.assessLocked(t, now)
+			}
+		}
+	}
+	b.dispatchLocked(now)
 }
 
 // Reset returns the window to its floor, and makes it deaf to the permits that
@@ -103,21 +95,22 @@ func (b *Bucket) Reset() {
 	b.window.reset()
 }
 
-// TryAcquire returns a permit, or nil if that would take waiting.
-func (b *Bucket) TryAcquire() *Permit {
-	if b.shift(-1) {
-		return &Permit{bucket: b}
-	}
+// TryAcquire is [Bucket.Try] for the zero ticket.
+func (b *Bucket) TryAcquire() *Permit { return b.Try(Ticket{}) }
+
+// Try returns a permit, or nil if that would take waiting. It ignores t.Client.
+func (b *Bucket) Try(t Ticket) *Permit {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.tryLocked()
+	return b.tryLocked(t, time.Now())
 }
 
 // Full reports whether TryAcquire would fail, and like it counts as demand.
 func (b *Bucket) Full() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.fullLocked()
+	b.demandLocked(time.Now())
+	return b.roomLocked(short) <= 0
 }
 
 // Overdraw returns a permit even past the limit, and by how many permits it is
@@ -125,11 +118,10 @@ func (b *Bucket) Full() bool {
 func (b *Bucket) Overdraw() (p *Permit, over int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if p := b.tryLocked(); p != nil {
-		return p, 0
-	}
-	over = 1 - b.roomLocked()
-	return b.grantLocked(0), over
+	now := time.Now()
+	b.demandLocked(now)
+	over = max(1-b.roomLocked(short), 0)
+	return b.grantLocked(Kind{}, short, now), over
 }
 
 // Acquire returns a permit, waiting for one if it must. It fails with [ErrFull]
@@ -137,9 +129,6 @@ func (b *Bucket) Overdraw() (p *Permit, over int) {
 func (b *Bucket) Acquire(ctx context.Context, t Ticket) (*Permit, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
-	}
-	if b.shift(-1) {
-		return &Permit{bucket: b}, nil
 	}
 	p, w := b.enter(t)
 	if p != nil {
@@ -157,6 +146,36 @@ func (b *Bucket) Acquire(ctx context.Context, t Ticket) (*Permit, error) {
 	}
 }
 
+// Support counts a request that waits for t.Job while another acquires the permit
+// for it. The request's client, priority and age then weigh as if it were queued
+// itself, for every acquirer of the job until withdraw is called. Further calls of
+// withdraw do nothing. The caller bounds the number of supporters.
+func (b *Bucket) Support(t Ticket) (withdraw func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
+	t.Since = b.ages.earliest(t.Job, t.Since, now)
+	cl := b.queue.support(t)
+	b.dispatchLocked(now)
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if cl != nil {
+			b.queue.unclaim(cl)
+			cl = nil
+			b.dispatchLocked(time.Now())
+		}
+	}
+}
+
+// Refused notes that t was turned away. If its job returns within a minute, it
+// counts as having waited all along.
+func (b *Bucket) Refused(t Ticket) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ages.keep(t.Job, t.Since, time.Now())
+}
+
 // RetryAfter books a return for one who was turned away, and says how long they
 // should stay away: 1 to 30 whole seconds. Those who want the same piece of work
 // done pass the same job, a hash of it, and add to the backlog once. Zero is a job
@@ -164,36 +183,7 @@ func (b *Bucket) Acquire(ctx context.Context, t Ticket) (*Permit, error) {
 func (b *Bucket) RetryAfter(job uint64) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.diary.book(time.Now(), b.rateLocked(), job)
-}
-
-// Stats returns the bucket's state.
-func (b *Bucket) Stats() Stats {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	now := time.Now()
-	s := Stats{
-		InUse: b.inUseLocked(), Waiters: b.queue.clients, Background: b.queue.background.len,
-		Returning: b.diary.due(now), Rate: b.rateLocked(),
-	}
-	if b.adaptiveLocked() {
-		b.relaxLocked(now)
-		s.Window, s.Pending, s.Congested = b.window.limit(), b.pending, b.window.congested
-	}
-	return s
-}
-
-// shift changes the slack by delta, unless it is or would be negative.
-func (b *Bucket) shift(delta int64) bool {
-	for {
-		slack := b.slack.Load()
-		if slack < 0 || slack+delta < 0 {
-			return false
-		}
-		if b.slack.CompareAndSwap(slack, slack+delta) {
-			return true
-		}
-	}
+	return b.schedule.book(time.Now(), b.rateLocked(), job)
 }
 
 // enter returns a permit or a waiter. A waiter for which the queue has no room
@@ -201,13 +191,17 @@ func (b *Bucket) shift(delta int64) bool {
 func (b *Bucket) enter(t Ticket) (*Permit, *waiter) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if p := b.tryLocked(); p != nil {
+	now := time.Now()
+	if p := b.tryLocked(t, now); p != nil {
 		return p, nil
 	}
-	w := &waiter{answer: make(chan *Permit, 1), since: time.Now()}
-	if loser := b.queue.push(w, t, b.settings.MaxWaiters); loser != nil {
+	t.Since = b.ages.earliest(t.Job, t.Since, now)
+	w := b.queue.push(t, t.group(b.settings))
+	if loser := b.queue.excess(w, b.settings.MaxWaiters); loser != nil {
+		b.queue.remove(loser)
 		loser.answer <- nil
 	}
+	b.dispatchLocked(now)
 	return nil, w
 }
 
@@ -218,79 +212,10 @@ func (b *Bucket) leave(w *waiter) {
 	select {
 	case p := <-w.answer:
 		if p != nil {
-			p.sample.taken = true // it measured nothing
-			p.releaseLocked()
+			p.releaseLocked(time.Now())
 		}
 	default:
 		b.queue.remove(w)
+		b.dispatchLocked(time.Now())
 	}
-}
-
-func (b *Bucket) tryLocked() *Permit {
-	if b.fullLocked() {
-		return nil
-	}
-	return b.grantLocked(0)
-}
-
-func (b *Bucket) fullLocked() bool {
-	if b.adaptiveLocked() {
-		now := time.Now()
-		b.relaxLocked(now)
-		if b.pending >= b.window.limit() {
-			b.window.press(now)
-		}
-	}
-	return b.roomLocked() <= 0
-}
-
-// dispatchLocked restores the promise that nobody waits while there is room.
-func (b *Bucket) dispatchLocked() {
-	for b.queue.len() > 0 && b.roomLocked() > 0 {
-		w := b.queue.pop()
-		w.answer <- b.grantLocked(time.Since(w.since))
-	}
-}
-
-// grantLocked may follow a check for room although others take permits without
-// the lock: they stop at easy, which is below the limit.
-func (b *Bucket) grantLocked(waited time.Duration) *Permit {
-	b.slack.Add(-1)
-	s := &sample{granted: time.Now(), waited: waited, among: b.settings.Limit}
-	if b.adaptiveLocked() {
-		b.pending++
-		s.pending, s.among, s.round = true, max(b.pending, b.settings.Floor), b.window.round
-	}
-	return &Permit{bucket: b, sample: s}
-}
-
-func (b *Bucket) inUseLocked() int { return b.settings.easy() - int(b.slack.Load()) }
-
-func (b *Bucket) roomLocked() int {
-	room := b.settings.Limit - b.inUseLocked()
-	if b.adaptiveLocked() {
-		return min(room, b.window.limit()-b.pending)
-	}
-	return room
-}
-
-func (b *Bucket) adaptiveLocked() bool { return b.settings.Floor > 0 }
-
-// relaxLocked lets an idle window fall to its floor. Those who were refused and
-// are due back count as demand: dropping the window while they are away would
-// make it climb all over again in the middle of a recovery.
-func (b *Bucket) relaxLocked(now time.Time) {
-	if b.queue.len() > 0 && b.pending >= b.window.limit() {
-		b.window.press(now)
-	}
-	if !b.diary.expects(now) {
-		b.window.relax(now)
-	}
-}
-
-func (b *Bucket) rateLocked() float64 {
-	if b.adaptiveLocked() {
-		return b.meter.rate(b.settings.Floor)
-	}
-	return b.meter.rate(max(b.settings.Limit, 1))
 }

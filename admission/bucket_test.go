@@ -66,10 +66,10 @@ func TestOrderOfService(t *testing.T) {
 		maxWaiters                 int
 	}{
 		{"one client is a plain queue", "a1 a2 a3", "a1 a2 a3", "", 9},
-		{"clients take turns", "a1 a2 a3 b1 c1 b2", "a1 b1 c1 a2 b2 a3", "", 9},
+		{"the client with the least left goes first", "a1 a2 a3 b1 c1 b2", "c1 b1 b2 a1 a2 a3", "", 9},
 		{"the background comes last", "_1 a1 _2 b1", "a1 b1 _1 _2", "", 9},
 		{"one client's overflow is its newest", "a1 a2 a3", "a1 a2", "a3", 2},
-		{"the client with the most loses one", "a1 a2 a3 b1", "a1 b1 a2", "a3", 3},
+		{"the client with the most loses one", "a1 a2 a3 b1", "b1 a1 a2", "a3", 3},
 		{"equals are not displaced", "a1 b1 c1", "a1 b1", "c1", 2},
 		{"the background crowds out no client", "_1 _2 a1", "a1 _1", "_2", 1},
 	}
@@ -157,8 +157,7 @@ func TestReleaseRacingACancelLosesNoPermit(t *testing.T) {
 	})
 }
 
-// Half of a limit is given out without the lock, so this crosses that line all the time.
-func TestEasyPermitsKeepTheLimitAndStrandNobody(t *testing.T) {
+func TestChangingLimitsAreKeptAndStrandNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // a stranded waiter is a deadlock
 		const highest, workers = 6, 12
 		b := NewBucket(Settings{Limit: highest, MaxWaiters: workers})

@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// maxCount keeps arithmetic on limits far from overflow.
+const maxCount = 1_000_000_000
+
 // Limits sizes the buckets of all classes. Start from [DefaultLimits].
 type Limits struct {
 	// Initial bounds all initial permits. Default 300.
@@ -59,7 +62,6 @@ func (l Limits) WithDefaults() Limits {
 
 // Validate reports every field that is out of bounds.
 func (l Limits) Validate() error {
-	const maxCount = 1_000_000_000 // keeps arithmetic on limits far from overflow
 	count := func(name string, n int) error {
 		if n < 1 || n > maxCount {
 			return fmt.Errorf("limit %s is %d: must be from 1 to %d", name, n, maxCount)

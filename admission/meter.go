@@ -16,10 +16,10 @@ type meter struct {
 	among, seconds float64 // sums in which older samples fade
 }
 
-func (m *meter) add(s *sample, now time.Time) {
+func (m *meter) add(p *Permit, now time.Time) {
 	const keep = 1 - 1.0/meterMemory
-	m.among = m.among*keep + float64(s.among)
-	m.seconds = m.seconds*keep + max(now.Sub(s.granted), time.Microsecond).Seconds()
+	m.among = m.among*keep + float64(p.among)
+	m.seconds = m.seconds*keep + max(now.Sub(p.granted), time.Microsecond).Seconds()
 }
 
 // rate returns permits a second. Without samples it guesses from the capacity.

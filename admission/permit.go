@@ -1,7 +1,7 @@
 package admission
 
 import (
-	"sync/atomic"
+	"sync"
 	"time"
 )
 
@@ -13,29 +13,28 @@ const (
 	Neutral Signal = iota
 	// Created says that expensive work was done, so its latency counts.
 	Created
-	// Overloaded says that the work failed, as it does under too much load.
+	// Overloaded says that the work failed. If only its kind fails, that kind's
+	// share shrinks; if others do too, the window does.
 	Overloaded
 )
 
 // A Permit is one unit of a bucket's limit. It is safe for concurrent use.
 type Permit struct {
-	bucket   *Bucket
-	sample   *sample // nil if the permit was easy to grant
-	released atomic.Bool
-}
-
-// A sample is what the bucket noted when it granted a permit. The bucket's lock
-// guards it.
-type sample struct {
+	bucket  *Bucket
 	granted time.Time
 	waited  time.Duration // in the queue
 	among   int           // how many shared the service with it
 	round   uint32        // the window's round
-	pending bool          // it counts against the window
-	taken   bool          // the meter is done with it
-}
 
-func (p *Permit) pendingLocked() bool { return p.sample != nil && p.sample.pending }
+	// The bucket's lock guards the rest.
+	kind      *kind   // until the work is done
+	client    *client // likewise, if it waited
+	running   link[*Permit]
+	pending   bool // the bucket is adaptive, and the work is not done
+	scouting  bool // it passed a full window
+	lingering bool // its table's place outlasts it
+	released  bool
+}
 
 // Answered takes the permit out of the window, while it still counts against
 // the limit: a slow download then blocks no creation. Only the first call on an
@@ -44,54 +43,103 @@ func (p *Permit) Answered(s Signal) {
 	b := p.bucket
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !p.pendingLocked() {
+	if !p.pending {
 		return
 	}
 	now := time.Now()
 	b.relaxLocked(now)
-	b.meter.add(p.sample, now)
+	b.meter.add(p, now)
 	switch s {
 	case Created:
-		b.window.observe(p.sample, now, b.diary.expects(now))
+		b.window.observe(p, now, b.schedule.expects(now))
+		p.kind.created(now.Sub(p.granted), now)
 	case Overloaded:
-		b.window.shrink(p.sample)
+		if b.overloadedLocked(p.kind, now) {
+			b.window.shrink(p)
+		}
+		p.kind.failed(p.granted, now)
 	}
-	p.sample.pending, p.sample.taken = false, true
-	b.pending--
-	b.dispatchLocked()
+	p.finishLocked(now)
+	b.dispatchLocked(now)
 }
 
-// Rebuffed shrinks the window as [Overloaded] does, but leaves the permit in it,
-// for a holder that was turned away upstream and will try again.
+// Rebuffed shrinks the window, but leaves the permit in it, for a holder that was
+// turned away upstream and will try again.
 func (p *Permit) Rebuffed() {
 	b := p.bucket
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if p.pendingLocked() {
-		b.window.shrink(p.sample)
+	if p.pending {
+		b.window.shrink(p)
 	}
+}
+
+// Linger keeps the permit's place under its table's limit until done is called,
+// even past Answered and Release. It returns nil if the table has no limit, if the
+// place has been given back, or if it lingers already.
+func (p *Permit) Linger() (done func()) {
+	b := p.bucket
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if p.kind == nil || p.kind.table.limit == unlimited || p.lingering {
+		return nil
+	}
+	p.lingering = true
+	k := b.queue.catalog.use(p.kind.Kind)
+	return sync.OnceFunc(func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		now := time.Now()
+		k.table.taken--
+		b.assessLocked(k.table, now)
+		b.queue.catalog.drop(k)
+		b.dispatchLocked(now)
+	})
 }
 
 // Release returns the permit to its bucket. Further calls do nothing.
 func (p *Permit) Release() {
 	b := p.bucket
-	if p.released.Swap(true) || p.sample == nil && b.shift(+1) {
-		return
-	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	p.releaseLocked()
+	if p.released {
+		return
+	}
+	now := time.Now()
+	if !b.settings.adaptive() {
+		b.meter.add(p, now)
+	}
+	p.releaseLocked(now)
 }
 
-func (p *Permit) releaseLocked() {
-	b := p.bucket
-	switch s := p.sample; {
-	case p.pendingLocked():
-		s.pending = false
-		b.pending-- // never answered, so it measured nothing
-	case s != nil && !s.taken:
-		b.meter.add(s, time.Now())
+func (p *Permit) releaseLocked(now time.Time) {
+	p.released = true
+	p.finishLocked(now)
+	p.bucket.inUse--
+	p.bucket.dispatchLocked(now)
+}
+
+// finishLocked gives back all that the permit holds only while its work is under way.
+func (p *Permit) finishLocked(now time.Time) {
+	b, k := p.bucket, p.kind
+	if k == nil {
+		return
 	}
-	b.slack.Add(1)
-	b.dispatchLocked()
+	if p.pending {
+		k.running.remove(&p.running)
+		b.pending--
+	}
+	if p.scouting {
+		b.scouting--
+	}
+	if !p.lingering {
+		k.table.taken--
+	}
+	if c := p.client; c != nil {
+		c.permits--
+		b.queue.dropClient(c)
+	}
+	p.kind, p.client, p.pending = nil, nil, false
+	b.assessLocked(k.table, now)
+	b.queue.catalog.drop(k)
 }

@@ -1,121 +1,203 @@
 package admission
 
-import (
-	"sort"
-	"time"
+import "time"
+
+const (
+	// overdue is after how long a job is served for its age, whatever its worth.
+	overdue = 10 * time.Second
+	// For each part of work that overdue jobs get, the worthiest get overdueOdds.
+	overdueOdds = 3
+	// For each part of work that lower ranks get, a rank gets rankOdds.
+	rankOdds = 9
+	// maxRepricings bounds the clients whose votes one grant brings up to date.
+	maxRepricings = 8
 )
 
-// A queue serves its clients in turn, and each client's waiters in order. Every
-// operation takes constant time, but for a binary search among the clients.
+// A queue decides who is served next: see the package's comment. Every operation
+// takes logarithmic time.
 type queue struct {
-	lanes      map[string]*lane
-	turns      list[*lane] // whose turn is next
-	bySize     []*lane     // longest first
-	clients    int         // waiters in lanes
-	background list[*waiter]
+	catalog catalog
+	jobs    map[uint64]*job
+	clients map[clientID]*client
+	claims  map[claimID]*claim
+	tiers   [ranks]tier
+
+	waiting, background int    // waiters
+	serial              uint64 // of the latest job
+	prices              uint64 // changes whenever a kind's cost does
 }
 
-// A lane holds the waiters of one client. It exists while it has any.
-type lane struct {
-	client  string
-	waiters list[*waiter]
-	turn    link[*lane]
-	rank    int // index in bySize
+// A tier holds the lanes of one rank that may be served.
+type tier struct {
+	byWorth heap[*lane, lanesByWorth]
+	byAge   heap[*lane, lanesByAge]
+	// clients holds those of this standing that have waiters, served or not.
+	clients heap[*client, byWaiters]
+
+	overdue, below reserve
 }
 
-type waiter struct {
-	answer chan *Permit // receives once, as the waiter is taken out: nil refuses
-	since  time.Time
-	lane   *lane // nil in the background
-	place  link[*waiter]
+// A reserve keeps a part of the work for those who would otherwise get none. It is
+// how much work they are owed.
+type reserve time.Duration
+
+func (r *reserve) due() bool { return *r > 0 }
+
+// settle notes work that was given to them, or else to the others.
+func (r *reserve) settle(theirs bool, work time.Duration, odds int) {
+	if theirs {
+		*r -= reserve(work)
+	} else {
+		*r += reserve(work) / reserve(odds)
+	}
 }
 
-func (q *queue) len() int { return q.clients + q.background.len }
-
-// push adds w. If that leaves more than limit waiting, it takes out and returns
-// the newest waiter of the client that has the most, which may be w itself.
-// Background waiters have a limit to themselves, so they crowd out no client.
-func (q *queue) push(w *waiter, t Ticket, limit int) (loser *waiter) {
-	if t.Background {
-		if q.background.len >= limit {
-			return w
-		}
-		q.background.push(&w.place, w)
-		return nil
-	}
-	l := q.lanes[t.Client]
-	if q.clients >= limit {
-		own := 0
-		if l != nil {
-			own = l.waiters.len
-		}
-		if q.clients == 0 || q.bySize[0].waiters.len <= own+1 {
-			return w
-		}
-		loser = q.bySize[0].waiters.last.value
-		q.remove(loser)
-	}
-	if l == nil {
-		l = q.open(t.Client)
-	}
-	q.swap(l, q.firstWith(l.waiters.len))
-	w.lane = l
-	l.waiters.push(&w.place, w)
-	q.clients++
-	return loser
+func newQueue() queue {
+	return queue{jobs: map[uint64]*job{}, clients: map[clientID]*client{}, claims: map[claimID]*claim{}}
 }
 
-// pop takes out the waiter whose turn it is. The queue must not be empty.
-func (q *queue) pop() *waiter {
-	line := &q.background
-	if q.clients > 0 {
-		l := q.turns.first.value
-		q.turns.remove(&l.turn)
-		q.turns.push(&l.turn, l)
-		line = &l.waiters
+// support counts the ticket towards its job, until the claim is given up.
+func (q *queue) support(t Ticket) *claim {
+	cl := q.claim(t, q.job(t))
+	q.place(cl.job)
+	return cl
+}
+
+// push adds a waiter. If its job has one already, it is a job of its own.
+func (q *queue) push(t Ticket, group rank) *waiter {
+	if j := q.jobs[t.Job]; j != nil && j.waiter != nil {
+		t.Job = 0
 	}
-	w := line.first.value
-	q.remove(w)
+	cl := q.claim(t, q.job(t))
+	w := &waiter{answer: make(chan *Permit, 1), group: group, claim: cl}
+	cl.job.waiter = w
+	q.place(cl.job)
+	cl.client.waiters.push(&w.place, w)
+	q.count(cl.client, +1)
 	return w
 }
 
 func (q *queue) remove(w *waiter) {
-	l := w.lane
-	if l == nil {
-		q.background.remove(&w.place)
-		return
+	cl := w.claim
+	q.unplace(cl.job)
+	cl.job.waiter = nil
+	cl.client.waiters.remove(&w.place)
+	q.count(cl.client, -1)
+	q.unclaim(cl)
+}
+
+// count notes that c has gained or lost a waiter.
+func (q *queue) count(c *client, delta int) {
+	if c.id.standing.group() == background {
+		q.background += delta
+	} else {
+		q.waiting += delta
 	}
-	q.swap(l, q.firstWith(l.waiters.len-1)-1)
-	l.waiters.remove(&w.place)
-	q.clients--
-	if l.waiters.len == 0 {
-		q.turns.remove(&l.turn)
-		delete(q.lanes, l.client)
-		q.bySize[l.rank] = nil
-		q.bySize = q.bySize[:l.rank]
+	if clients := &q.tiers[c.id.standing].clients; c.waiters.len > 0 {
+		clients.place(c)
+	} else {
+		clients.remove(c)
 	}
 }
 
-func (q *queue) open(client string) *lane {
-	if q.lanes == nil {
-		q.lanes = make(map[string]*lane)
+// excess returns the waiter that must go if the newest has taken the queue past
+// the limit: the newest of the client that has the most, in the lowest priority.
+// Background waiters have a limit to themselves, so they crowd out no client.
+func (q *queue) excess(newest *waiter, limit int) *waiter {
+	own := newest.claim.client
+	group, n := own.id.standing.group(), q.waiting
+	if group == background {
+		n = q.background
 	}
-	l := &lane{client: client, rank: len(q.bySize)}
-	q.lanes[client] = l
-	q.bySize = append(q.bySize, l)
-	q.turns.push(&l.turn, l)
-	return l
+	if n <= limit {
+		return nil
+	}
+	lowest := group + priorities - 1
+	for q.tiers[lowest].clients.Len() == 0 {
+		lowest--
+	}
+	most := q.tiers[lowest].clients.first()
+	if lowest == own.id.standing && most.waiters.len == own.waiters.len {
+		return newest
+	}
+	return most.waiters.last.value
 }
 
-// firstWith returns the rank of the first lane with at most n waiters. A lane
-// only ever changes by one, so swapping it to the edge of its equals beforehand
-// keeps bySize sorted.
-func (q *queue) firstWith(n int) int {
-	return sort.Search(len(q.bySize), func(i int) bool { return q.bySize[i].waiters.len <= n })
+// first returns the first rank from r on that has a job to serve and room for it,
+// or else ranks.
+func (q *queue) first(r rank, room func(group rank) bool) rank {
+	for r < ranks && (q.tiers[r].byWorth.Len() == 0 || !room(r.group())) {
+		r++
+	}
+	return r
 }
 
-func (q *queue) swap(l *lane, rank int) {
-	other := q.bySize[rank]
-	q.bySize[l.rank], q.bySize[rank] = other, l
-	other.rank, l.rank = l.rank, rank
+// next returns the waiter to serve now, or nil if there is room for none.
+func (q *queue) next(now time.Time, room func(group rank) bool) *waiter {
+	if r := q.first(0, room); r < ranks {
+		return q.nextFrom(r, now, room).waiter
+	}
+	return nil
+}
+
+func (q *queue) nextFrom(r rank, now time.Time, room func(group rank) bool) *job {
+	t := &q.tiers[r]
+	lower := q.first(r+1, room)
+	if lower == ranks || lower >= background && r < background {
+		t.below = 0
+		return q.nextIn(t, now)
+	}
+	var j *job
+	yield := t.below.due()
+	if yield {
+		j = q.nextFrom(lower, now, room)
+	} else {
+		j = q.nextIn(t, now)
+	}
+	t.below.settle(yield, j.kind.cost, rankOdds)
+	return j
+}
+
+func (q *queue) nextIn(t *tier, now time.Time) *job {
+	j := t.byAge.first().oldest
+	if now.Sub(j.since) < overdue {
+		t.overdue = 0
+		return q.worthiest(t)
+	}
+	yield := t.overdue.due()
+	if !yield {
+		j = q.worthiest(t)
+	}
+	t.overdue.settle(yield, j.kind.cost, overdueOdds)
+	return j
+}
+
+// worthiest returns the job with the most votes for its cost. A person's votes
+// depend on costs that may have changed since, and to tell every person of each
+// change would take linear time. So they are brought up to date as they reach the
+// front.
+func (q *queue) worthiest(t *tier) *job {
+	for range maxRepricings {
+		c := t.byWorth.first().best.waiter.claim.client
+		if c.priced == q.prices {
+			break
+		}
+		q.revote(c, nil)
+	}
+	return t.byWorth.first().best
+}
+
+// assess brings what is known of a table's kinds to bear on the order.
+func (q *queue) assess(t *table, now time.Time, s Settings) {
+	for _, k := range t.kinds() {
+		before := k.cost
+		if k.assess(now, s); k.cost != before {
+			q.prices++
+		}
+		for _, l := range k.lanes {
+			if l != nil {
+				q.placeLane(l)
+			}
+		}
+	}
 }

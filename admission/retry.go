@@ -17,10 +17,10 @@ func Jitter() time.Duration {
 	return time.Duration(1+rand.IntN(minSpread)) * time.Second
 }
 
-// A diary counts, for each of the coming seconds, those who were told to return
+// A schedule counts, for each of the coming seconds, those who were told to return
 // in it.
-type diary struct {
-	pages [maxSpread + 1]page // a ring, indexed by Unix time
+type schedule struct {
+	slots [maxSpread + 1]slot // a ring, indexed by Unix time
 	last  int64               // the latest second with a booking
 	// jobs remembers which work is booked. A job that has been pushed out by
 	// another is booked again, which only spreads the returns a little further.
@@ -32,48 +32,48 @@ type booking struct {
 	second int64
 }
 
-type page struct {
+type slot struct {
 	second   int64
 	bookings int
 }
 
 // book takes the first second that has fewer bookings than can be served in it,
 // filling the first few evenly. If all are full it takes the emptiest.
-func (d *diary) book(now time.Time, rate float64, job uint64) time.Duration {
-	today := now.Unix()
-	booked := &d.jobs[job%uint64(len(d.jobs))]
-	if job != 0 && booked.job == job && booked.second > today {
+func (s *schedule) book(now time.Time, rate float64, job uint64) time.Duration {
+	current := now.Unix()
+	booked := &s.jobs[job%uint64(len(s.jobs))]
+	if job != 0 && booked.job == job && booked.second > current {
 		return Jitter()
 	}
-	best := d.page(today + 1)
+	best := s.slot(current + 1)
 	for ahead := int64(2); ahead <= maxSpread; ahead++ {
 		if ahead > minSpread && float64(best.bookings) < rate {
 			break
 		}
-		if p := d.page(today + ahead); p.bookings < best.bookings {
+		if p := s.slot(current + ahead); p.bookings < best.bookings {
 			best = p
 		}
 	}
 	best.bookings++
 	*booked = booking{job, best.second}
-	d.last = max(d.last, best.second)
-	return time.Duration(best.second-today) * time.Second
+	s.last = max(s.last, best.second)
+	return time.Duration(best.second-current) * time.Second
 }
 
-func (d *diary) page(second int64) *page {
-	p := &d.pages[second%int64(len(d.pages))]
+func (s *schedule) slot(second int64) *slot {
+	p := &s.slots[second%int64(len(s.slots))]
 	if p.second != second {
-		*p = page{second: second}
+		*p = slot{second: second}
 	}
 	return p
 }
 
 // expects reports whether anybody is still to return.
-func (d *diary) expects(now time.Time) bool { return d.last >= now.Unix() }
+func (s *schedule) expects(now time.Time) bool { return s.last >= now.Unix() }
 
 // due counts the bookings of the seconds to come.
-func (d *diary) due(now time.Time) (n int) {
-	for _, p := range d.pages {
+func (s *schedule) due(now time.Time) (n int) {
+	for _, p := range s.slots {
 		if p.second > now.Unix() {
 			n += p.bookings
 		}

@@ -67,15 +67,15 @@ func (w *window) reset() {
 
 // observe takes in a creation's latency. Refusing says that there are clients who
 // have been sent away.
-func (w *window) observe(s *sample, now time.Time, refusing bool) {
-	latency, first := now.Sub(s.granted), w.quickestAt.IsZero()
+func (w *window) observe(p *Permit, now time.Time, refusing bool) {
+	latency, first := now.Sub(p.granted), w.quickestAt.IsZero()
 	w.congested = !first && latency-w.least > w.target
-	if s.round != w.round {
+	if p.round != w.round {
 		return
 	}
 	// Only work done at the floor may raise the baseline. Otherwise a standing
 	// queue would come to pass for the norm, and another be stacked on it.
-	outdated := float64(s.among) <= w.floor && now.Sub(w.quickestAt) > baselineTargets*w.target
+	outdated := float64(p.among) <= w.floor && now.Sub(w.quickestAt) > baselineTargets*w.target
 	if first || latency <= w.quickest || outdated {
 		w.quickest, w.quickestAt = latency, now
 	}
@@ -84,11 +84,11 @@ func (w *window) observe(s *sample, now time.Time, refusing bool) {
 	}
 
 	queued := latency - w.quickest
-	backlog := refusing || s.waited > backlogTargets*w.target
+	backlog := refusing || p.waited > backlogTargets*w.target
 	switch {
 	case queued > w.target:
-		w.shrink(s)
-	case w.pressed.Before(s.granted): // it is not the bottleneck
+		w.shrink(p)
+	case w.pressed.Before(p.granted): // it is not the bottleneck
 	case backlog || queued <= max(w.target/shallowDivisor, w.quickest/2):
 		w.size = min(w.size+w.step(latency), w.ceiling)
 	}
@@ -101,8 +101,8 @@ func (w *window) step(latency time.Duration) float64 {
 	return x * x * x
 }
 
-func (w *window) shrink(s *sample) {
-	if s.round == w.round {
+func (w *window) shrink(p *Permit) {
+	if p.round == w.round {
 		w.size = max(w.size*shrinkFactor, w.floor)
 		w.round++
 	}

@@ -1,0 +1,78 @@
+package admission
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// maxKindStats bounds what [Bucket.Kinds] returns.
+const maxKindStats = 100
+
+// Stats is the state of a bucket at one instant.
+type Stats struct {
+	// InUse counts the permits that are out.
+	InUse int
+	// Window is the adaptive limit, and Pending counts the permits under it.
+	// Both are zero if the bucket is not adaptive.
+	Window, Pending int
+	// Waiters counts the clients' requests that are queued for a permit, and
+	// Background the others.
+	Waiters, Background int
+	// Returning counts those who were told to come back, and are not due yet.
+	Returning int
+	// Rate is how many permits a second the bucket serves when it is busy.
+	Rate float64
+	// Congested says that the last work to succeed had queued past the target.
+	Congested bool
+}
+
+// Stats returns the bucket's state.
+func (b *Bucket) Stats() Stats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
+	s := Stats{
+		InUse: b.inUse, Waiters: b.queue.waiting, Background: b.queue.background,
+		Returning: b.schedule.due(now), Rate: b.rateLocked(),
+	}
+	if b.settings.adaptive() {
+		b.relaxLocked(now)
+		s.Window, s.Pending, s.Congested = b.window.limit(), b.pending, b.window.congested
+	}
+	return s
+}
+
+// Kinds returns up to 100 kinds that are waited for, running or failing, those
+// with the most of that first. It takes time in proportion to the kinds in use.
+func (b *Bucket) Kinds() []KindStats {
+	all := b.activeKinds()
+	slices.SortFunc(all, func(a, b KindStats) int {
+		return cmp.Or(b.activity()-a.activity(), cmp.Compare(a.Table, b.Table))
+	})
+	return slices.Clone(all[:min(len(all), maxKindStats)])
+}
+
+func (s KindStats) activity() int { return s.Clients + s.Running + s.Failures }
+
+func (b *Bucket) activeKinds() (all []KindStats) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
+	for _, t := range b.queue.catalog.tables {
+		for _, k := range t.kinds() {
+			k.expire(now)
+			if s := k.stats(); s.activity() > 0 {
+				all = append(all, s)
+			}
+		}
+	}
+	return all
+}
+
+func (b *Bucket) rateLocked() float64 {
+	if b.settings.adaptive() {
+		return b.meter.rate(b.settings.Floor)
+	}
+	return b.meter.rate(max(b.settings.Limit, 1))
+}
