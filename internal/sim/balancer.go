@@ -2,35 +2,56 @@ package sim
 
 import (
 	"net/http"
-	"sync/atomic"
+	"slices"
+	"strconv"
+	"sync"
 
 	"github.com/go-chi/chi/v5/middleware"
 )
 
-// Balancer is a load balancer in front of an [Electric], as an [http.Handler].
-// Its own connections outlive the backend's: a request that the backend drops
-// gets 502, and one that finds it stopped gets 503.
+// stickyCookie names the backend that a client is to stay with.
+const stickyCookie = "backend"
+
+// Balancer is a load balancer in front of instances of [Electric], as an
+// [http.Handler]. Its own connections outlive theirs: a request that a backend
+// drops gets 502, and one that finds them all stopped gets 503.
+//
+// With several backends it deals clients out in turn, and keeps each to its
+// backend by a cookie.
 type Balancer struct {
-	backend atomic.Pointer[Electric]
+	mu       sync.Mutex
+	known    []*Electric // a cookie is an index into this
+	backends []*Electric
+	turn     int
+	failure  int
 }
 
-// NewBalancer returns a balancer that sends everything to backend.
-func NewBalancer(backend *Electric) *Balancer {
+// NewBalancer returns a balancer for the backends.
+func NewBalancer(backends ...*Electric) *Balancer {
 	b := new(Balancer)
-	b.Switch(backend)
+	b.Switch(backends...)
 	return b
 }
 
-// Switch sends new requests to backend. Those in flight stay where they are.
-func (b *Balancer) Switch(backend *Electric) { b.backend.Store(backend) }
+// Switch sends new requests to the backends. Those in flight stay where they are.
+func (b *Balancer) Switch(backends ...*Electric) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.backends, b.known = backends, append(b.known, backends...)
+}
+
+// Fail answers every new request with status, on any path, as a router does that
+// has lost its route: Traefik's is 404. Status 0 ends that.
+func (b *Balancer) Fail(status int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.failure = status
+}
 
 func (b *Balancer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	backend := b.backend.Load()
-	backend.mu.Lock()
-	stopped := backend.life.Err() != nil
-	backend.mu.Unlock()
-	if stopped {
-		http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
+	backend, failure := b.pick(w, r)
+	if backend == nil {
+		http.Error(w, "no healthy upstream", failure)
 		return
 	}
 
@@ -46,4 +67,29 @@ func (b *Balancer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}()
 	backend.ServeHTTP(answer, r)
+}
+
+// pick returns the backend for r, or else the status to answer with.
+func (b *Balancer) pick(w http.ResponseWriter, r *http.Request) (backend *Electric, failure int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	running := slices.DeleteFunc(slices.Clone(b.backends), (*Electric).stopped)
+	switch {
+	case b.failure != 0:
+		return nil, b.failure
+	case len(running) == 0:
+		return nil, http.StatusServiceUnavailable
+	case len(b.backends) == 1:
+		return running[0], 0
+	}
+	name := func(e *Electric) string { return strconv.Itoa(slices.Index(b.known, e)) }
+	if cookie, err := r.Cookie(stickyCookie); err == nil {
+		if i := slices.IndexFunc(running, func(e *Electric) bool { return name(e) == cookie.Value }); i >= 0 {
+			return running[i], 0
+		}
+	}
+	b.turn++
+	backend = running[b.turn%len(running)]
+	http.SetCookie(w, &http.Cookie{Name: stickyCookie, Value: name(backend), Path: "/"})
+	return backend, 0
 }

@@ -2,65 +2,50 @@ package sim
 
 import (
 	"context"
-	"maps"
 	"math"
 	"math/rand/v2"
 	"net/http"
-	"slices"
+	"net/netip"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 )
 
 // Client is one subscriber. With a Handle and an Offset it is up to date and
-// starts with a long poll; without, it starts from offset -1.
+// starts with a long poll; without, it starts from offset -1. Like a browser it
+// keeps the cookies that it is given.
 type Client struct {
 	Shape
 	Handle, Offset string
-	Header         http.Header // sent with every request
-	Once           bool        // leaves as soon as it is up to date
-}
+	Rows           []Row // what it has at that offset
 
-// Subscribers returns a client with no data for each table.
-func Subscribers(tables ...string) []Client {
-	clients := make([]Client, len(tables))
-	for i, table := range tables {
-		clients[i].Table = table
-	}
-	return clients
+	Header  http.Header   // sent with every request
+	Addr    netip.Addr    // where it connects from: see [Addr]
+	Join    time.Duration // how long after it was added it starts
+	Once    bool          // leaves as soon as it is up to date
+	Rate    int           // bytes a second at which it reads; 0 for no limit
+	Subsets time.Duration // how often it breaks off its poll to ask for a subset
 }
 
 // CrowdOptions configures a [Crowd].
 type CrowdOptions struct {
 	// URL is the service's base, without /v1/shape.
 	URL string
-	// Transport carries the requests. The default keeps connections alive.
+	// Network carries the connections, which are kept alive. Default loopback.
+	Network *Network
+	// Transport, if set, carries the requests instead.
 	Transport http.RoundTripper
 	// Secret is sent by every client.
 	Secret string
 	// Seed decides the clients' random waits.
 	Seed uint64
+	// KeepRows makes clients decode what they read, which rows and lags need.
+	KeepRows bool
 	// OnError, if set, sees every answer that counts in [CrowdStats.Errors],
 	// with its Retry-After. Status 0 is a network error.
 	OnError func(status int, retryAfter time.Duration)
-}
-
-// CrowdStats is what the clients have seen since [Crowd.Mark], or else since
-// they started.
-type CrowdStats struct {
-	Clients int // ever added
-	// Recovered clients have loaded their shape from offset -1 and come up to
-	// date. Each counts once.
-	Recovered int
-	Requests  int
-	Refetches int // 409s, which are no errors
-	Updates   int // long polls answered with data
-	// Errors are answers other than 2xx and 409, and failed connections.
-	Errors   int
-	ByStatus map[int]int // the errors; 0 stands for a network error
-	// Fatal clients have given up, as the real one does on a 4xx or a cut body.
-	Fatal     int
-	LastFatal error
 }
 
 // Crowd is a set of clients, each following one shape for as long as it can.
@@ -70,20 +55,19 @@ type Crowd struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu         sync.Mutex
-	stats      CrowdStats
-	marked     time.Time
-	round      int // counts calls of Mark, from 1
-	recoveries []time.Duration
+	mu          sync.Mutex
+	transports  map[netip.Addr]http.RoundTripper
+	subscribers []*subscriber
+	stats       CrowdStats
+	marked      time.Time
+	recoveries  []time.Duration
+	lags        []time.Duration
 }
 
 // NewCrowd starts the clients. [Crowd.Close] ends them.
 func NewCrowd(opts CrowdOptions, clients []Client) *Crowd {
 	opts.URL = strings.TrimSuffix(opts.URL, "/")
-	if opts.Transport == nil {
-		opts.Transport = &http.Transport{MaxIdleConnsPerHost: math.MaxInt, DisableCompression: true}
-	}
-	c := &Crowd{opts: opts}
+	c := &Crowd{opts: opts, transports: make(map[netip.Addr]http.RoundTripper)}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.Mark()
 	c.Add(clients...)
@@ -96,39 +80,39 @@ func (c *Crowd) Add(clients ...Client) {
 	defer c.mu.Unlock()
 	for _, client := range clients {
 		c.stats.Clients++
-		s := &subscriber{Client: client, crowd: c, rand: rand.New(rand.NewPCG(c.opts.Seed, uint64(c.stats.Clients)))}
-		c.running.Go(func() {
-			if err := s.follow(c.ctx); err != nil && c.ctx.Err() == nil {
-				c.record(func(stats *CrowdStats) { stats.Fatal, stats.LastFatal = stats.Fatal+1, err })
-			}
-		})
+		s := &subscriber{
+			Client: client, crowd: c, transport: c.transportLocked(client.Addr),
+			rand: rand.New(rand.NewPCG(c.opts.Seed, uint64(c.stats.Clients))),
+		}
+		s.account = newAccount(s)
+		c.subscribers = append(c.subscribers, s)
+		c.running.Go(func() { c.run(s) })
 	}
 }
 
-// Mark starts a measurement: it zeroes the counters and the clock.
-func (c *Crowd) Mark() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stats = CrowdStats{Clients: c.stats.Clients, ByStatus: make(map[int]int)}
-	c.marked, c.recoveries = time.Now(), nil
-	c.round++
+func (c *Crowd) run(s *subscriber) {
+	ctx := c.ctx
+	if s.Addr.IsValid() {
+		ctx = context.WithValue(ctx, sourceKey{}, s.Addr)
+	}
+	if s.Join > 0 && pause.For(ctx, s.Join) != nil {
+		return
+	}
+	if err := s.follow(ctx); err != nil && ctx.Err() == nil {
+		s.record(func(all *CrowdStats, own *ClientStats) { all.Fatal, all.LastFatal, own.Fatal = all.Fatal+1, err, err })
+	}
 }
 
-// Stats returns the counters as they are now.
-func (c *Crowd) Stats() CrowdStats {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	stats := c.stats
-	stats.Recovered, stats.ByStatus = len(c.recoveries), maps.Clone(stats.ByStatus)
-	return stats
-}
-
-// Recoveries returns how long after the mark each recovered client came up to
-// date, in rising order.
-func (c *Crowd) Recoveries() []time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Clone(c.recoveries)
+// transportLocked returns the connections of one source address.
+func (c *Crowd) transportLocked(addr netip.Addr) http.RoundTripper {
+	switch {
+	case c.opts.Transport != nil:
+		addr = netip.Addr{}
+		c.transports[addr] = c.opts.Transport
+	case c.transports[addr] == nil:
+		c.transports[addr] = &http.Transport{DialContext: c.opts.Network.Dial, MaxIdleConnsPerHost: math.MaxInt, DisableCompression: true}
+	}
+	return c.transports[addr]
 }
 
 // Await polls the counters until done accepts them or ctx ends. The error
@@ -148,30 +132,9 @@ func (c *Crowd) Wait(ctx context.Context) {
 func (c *Crowd) Close() {
 	c.stop()
 	c.running.Wait()
-	(&http.Client{Transport: c.opts.Transport}).CloseIdleConnections()
-}
-
-func (c *Crowd) record(update func(*CrowdStats)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	update(&c.stats)
-}
-
-func (c *Crowd) recordError(status int, retryAfter time.Duration) {
-	c.record(func(stats *CrowdStats) {
-		stats.Errors++
-		stats.ByStatus[status]++
-	})
-	if c.opts.OnError != nil {
-		c.opts.OnError(status, retryAfter)
-	}
-}
-
-func (c *Crowd) recordRecovery(s *subscriber) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if s.recoveredIn != c.round {
-		s.recoveredIn = c.round
-		c.recoveries = append(c.recoveries, time.Since(c.marked))
+	for _, transport := range c.transports {
+		(&http.Client{Transport: transport}).CloseIdleConnections()
 	}
 }

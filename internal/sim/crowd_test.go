@@ -14,34 +14,34 @@ import (
 )
 
 func crowdOf(t *testing.T, h http.Handler, clients []sim.Client) *sim.Crowd {
-	crowd := sim.NewCrowd(sim.CrowdOptions{URL: "http://sim", Transport: sim.Transport(h)}, clients)
+	crowd := sim.NewCrowd(sim.CrowdOptions{URL: "http://sim", Transport: sim.Transport(h), KeepRows: true}, clients)
 	t.Cleanup(crowd.Close)
 	return crowd
 }
 
-// A visit is a request that a client made, and when.
-type visit struct {
+// An attempt is a request that a client made, and when.
+type attempt struct {
 	at    time.Duration
 	query url.Values
 }
 
 // observe runs one client against h for d.
-func observe(t *testing.T, client sim.Client, d time.Duration, h http.HandlerFunc) ([]visit, sim.CrowdStats) {
+func observe(t *testing.T, client sim.Client, d time.Duration, h http.HandlerFunc) ([]attempt, sim.CrowdStats) {
 	var (
-		mu     sync.Mutex
-		visits []visit
-		start  = time.Now()
+		mu       sync.Mutex
+		attempts []attempt
+		start    = time.Now()
 	)
 	crowd := crowdOf(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
-		visits = append(visits, visit{time.Since(start), r.URL.Query()})
+		attempts = append(attempts, attempt{time.Since(start), r.URL.Query()})
 		mu.Unlock()
 		h(w, r)
 	}), []sim.Client{client})
 	time.Sleep(d)
 	mu.Lock()
 	defer mu.Unlock()
-	return slices.Clone(visits), crowd.Stats()
+	return slices.Clone(attempts), crowd.Stats()
 }
 
 func refuse(retryAfter, body string) http.HandlerFunc {
@@ -58,10 +58,10 @@ var newcomer = sim.Subscribers("a")[0]
 func TestBackoffDoublesUpToThirtyTwoSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// The Retry-After is lost with the body that does not parse.
-		visits, _ := observe(t, newcomer, time.Hour, refuse("100", "{"))
+		attempts, _ := observe(t, newcomer, time.Hour, refuse("100", "{"))
 		var longest time.Duration
-		for i := 1; i < len(visits); i++ {
-			wait, ceiling := visits[i].at-visits[i-1].at, time.Second<<min(i-1, 5)
+		for i := 1; i < len(attempts); i++ {
+			wait, ceiling := attempts[i].at-attempts[i-1].at, time.Second<<min(i-1, 5)
 			if longest = max(longest, wait); wait > ceiling {
 				t.Errorf("wait %d: got %v, want at most %v", i, wait, ceiling)
 			}
@@ -72,8 +72,8 @@ func TestBackoffDoublesUpToThirtyTwoSeconds(t *testing.T) {
 
 func TestRetryAfterIsAFloorWithoutJitter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		visits, stats := observe(t, newcomer, 25*time.Second, refuse("10", "{}"))
-		equal(t, "third request at", visits[2].at, 20*time.Second)
+		attempts, stats := observe(t, newcomer, 25*time.Second, refuse("10", "{}"))
+		equal(t, "third request at", attempts[2].at, 20*time.Second)
 		equal(t, "errors", stats.ByStatus[503], 3)
 	})
 }
@@ -81,8 +81,8 @@ func TestRetryAfterIsAFloorWithoutJitter(t *testing.T) {
 func TestWatchdogResendsASilentPoll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		live := sim.Client{Shape: sim.Shape{Table: "a"}, Handle: "h", Offset: "0_inf"}
-		visits, stats := observe(t, live, time.Minute, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-		equal(t, "second poll at", visits[1].at, 45*time.Second)
+		attempts, stats := observe(t, live, time.Minute, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+		equal(t, "second poll at", attempts[1].at, 45*time.Second)
 		equal(t, "errors", stats.Errors, 0)
 	})
 }
@@ -91,11 +91,11 @@ func TestClientRefetchesAfterA409AndPrefetches(t *testing.T) {
 	opts := sim.Options{Snapshot: sim.Snapshot{Time: 2 * time.Second, FirstRow: time.Second}}
 	inBubble(t, opts, func(t *testing.T, e *sim.Electric) {
 		stale := sim.Client{Shape: sim.Shape{Table: "a"}, Handle: "old", Offset: "7_0"}
-		visits, stats := observe(t, stale, 5*time.Second, e.ServeHTTP)
-		if len(visits) != 4 {
-			t.Fatalf("got %v, want a poll, a refetch, a catch-up and a poll", visits)
+		attempts, stats := observe(t, stale, 5*time.Second, e.ServeHTTP)
+		if len(attempts) != 4 {
+			t.Fatalf("got %v, want a poll, a refetch, a catch-up and a poll", attempts)
 		}
-		refetch, catchUp, poll := visits[1].query, visits[2], visits[3].query
+		refetch, catchUp, poll := attempts[1].query, attempts[2], attempts[3].query
 		equal(t, "offset", refetch.Get("offset"), "-1")
 		equal(t, "handle", refetch.Get("handle"), e.Seed("a")[0].Handle)
 		equal(t, "cache-buster only once", refetch.Has("cache-buster") && !catchUp.query.Has("cache-buster"), true)

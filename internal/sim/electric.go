@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,6 +21,8 @@ const (
 // Options configures an [Electric]. The zero value has Electric's defaults and
 // snapshots that take no time.
 type Options struct {
+	// Database is what the instance follows. Default: one of its own.
+	Database *Database
 	// Pool is the number of database connections for snapshots. Default 16.
 	Pool int
 	// Snapshot is what every shape costs.
@@ -41,9 +43,6 @@ type Options struct {
 	OnRequest func(*http.Request)
 }
 
-// Shape names what a client follows.
-type Shape struct{ Table, Where string }
-
 // Snapshot describes the database's work for one shape.
 type Snapshot struct {
 	// Time is how long the query holds a connection.
@@ -58,20 +57,26 @@ type Snapshot struct {
 	// Fail, if set, makes the query fail in place of its first row. Readers get
 	// this status: 503, 500 or 409.
 	Fail int
+	// Hang makes the query return no row, so that it fails after 30 s.
+	Hang bool
 	// Reject answers every request with 400, as for an unknown table.
 	Reject bool
 }
 
 // Stats is what an [Electric] has counted, across restarts.
 type Stats struct {
-	Requests int // to /v1/shape
-	Probes   int // of those, with offset=now
-	Refused  int // by Electric's own admission
-	Subsets  int // subset queries
+	Requests  int // to /v1/shape
+	Probes    int // of those, with offset=now
+	Refused   int // by Electric's own admission
+	Subsets   int // subset queries
+	Downloads int // snapshots sent, in answer to offset=-1
 
 	Started int // snapshots asked of the pool
-	Done    int // snapshots completed
-	Failed  int // snapshots that failed, other than by a restart
+	// Unawaited snapshots were started by a stale handle, whose 409 does not wait
+	// for them. No proxy can pace those.
+	Unawaited int
+	Done      int // snapshots completed
+	Failed    int // snapshots that failed, other than by a restart
 	// Pending snapshots have not had their first row: they are queued or running.
 	Pending, PeakPending int
 	Busy                 int // pool connections in use
@@ -84,19 +89,25 @@ type Stats struct {
 
 // Electric simulates one instance of the sync service.
 type Electric struct {
-	opts Options
+	opts       Options
+	db         *Database
+	snapshotOf atomic.Pointer[func(Shape) Snapshot]
 
-	mu       sync.Mutex
-	life     context.Context // ends when the service stops
-	kill     context.CancelFunc
-	health   Health
-	healthy  chan struct{} // closed while health is Active
-	pool     pool
-	tables   map[string]map[definition]*shape
-	handles  map[string]*shape
-	cuts     map[string]bool // tables whose next answer is cut
-	lastTick int64           // of the newest handle
-	stats    Stats
+	mu      *sync.Mutex     // the Database's
+	life    context.Context // ends when the service stops
+	kill    context.CancelFunc
+	health  Health
+	healthy chan struct{} // closed while health is Active
+	pool    pool
+	storage
+	cuts  map[string]bool // tables whose next answer is cut
+	stats Stats
+}
+
+// A storage is an instance's disk. Copies of it share their shapes.
+type storage struct {
+	tables  map[string]map[definition]*shape
+	handles map[string]*shape
 }
 
 // New returns a running service with no shapes. [Electric.Stop] ends it.
@@ -108,28 +119,28 @@ func New(opts Options) *Electric {
 	if opts.SnapshotOf == nil {
 		opts.SnapshotOf = func(Shape) Snapshot { return opts.Snapshot }
 	}
+	db := cmp.Or(opts.Database, NewDatabase(DatabaseOptions{}))
 	e := &Electric{
 		opts:    opts,
+		db:      db,
+		mu:      &db.mu,
 		health:  Active,
 		healthy: make(chan struct{}),
-		tables:  make(map[string]map[definition]*shape),
-		handles: make(map[string]*shape),
+		pool:    pool{db: db, size: opts.Pool, running: make(map[*query]bool)},
+		storage: storage{make(map[string]map[definition]*shape), make(map[string]*shape)},
 		cuts:    make(map[string]bool),
 	}
 	close(e.healthy)
-	e.pool = pool{mu: &e.mu, size: opts.Pool, running: make(map[*query]bool)}
+	e.SetSnapshots(opts.SnapshotOf)
 	e.life, e.kill = context.WithCancel(context.Background())
 	return e
 }
 
-// Tables returns the n table names t0, t1 and so on.
-func Tables(n int) []string {
-	tables := make([]string, n)
-	for i := range tables {
-		tables[i] = "t" + strconv.Itoa(i)
-	}
-	return tables
-}
+// SetSnapshots replaces [Options.SnapshotOf], for the shapes that are created from
+// now on.
+func (e *Electric) SetSnapshots(of func(Shape) Snapshot) { e.snapshotOf.Store(&of) }
+
+func (e *Electric) cost(s Shape) Snapshot { return (*e.snapshotOf.Load())(s) }
 
 // Seed calls [Electric.SeedShape] for each table's unfiltered shape.
 func (e *Electric) Seed(tables ...string) []Client {
@@ -143,7 +154,7 @@ func (e *Electric) Seed(tables ...string) []Client {
 // SeedShape makes a shape ready without a snapshot, unless it is registered
 // already, and returns a client that is up to date with it.
 func (e *Electric) SeedShape(shape Shape) Client {
-	def, cost := definition{Shape: shape}, e.opts.SnapshotOf(shape)
+	def, cost := definition{Shape: shape}, e.cost(shape)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s := e.findLocked(def)
@@ -152,24 +163,21 @@ func (e *Electric) SeedShape(shape Shape) Client {
 		close(s.started)
 		close(s.written)
 	}
-	return Client{Shape: shape, Handle: s.handle, Offset: offsetAfter(s.changes)}
+	return Client{Shape: shape, Handle: s.handle, Offset: s.offsetAfter(len(s.log.writes)), Rows: rowsOf(def, s.cost, len(s.log.writes))}
 }
 
-// Replica returns a second instance that starts from a copy of e's storage.
-func (e *Electric) Replica() *Electric {
-	replica := New(e.opts)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	replica.lastTick = e.lastTick
-	for _, s := range e.handles {
-		if closed(s.written) {
-			replica.addLocked(&shape{
-				def: s.def, cost: s.cost, handle: s.handle, started: s.started, written: s.written,
-				changes: s.changes, used: s.used,
-			})
-		}
+// SeedShapes calls [Electric.SeedShape] for each shape.
+func (e *Electric) SeedShapes(shapes ...Shape) []Client {
+	clients := make([]Client, len(shapes))
+	for i, shape := range shapes {
+		clients[i] = e.SeedShape(shape)
 	}
-	return replica
+	return clients
+}
+
+// Rows returns what a client of the shape has when it is up to date.
+func (e *Electric) Rows(shape Shape) []Row {
+	return rowsOf(definition{Shape: shape}, e.cost(shape), e.db.Writes(shape))
 }
 
 // Ready reports whether the table's unfiltered shape exists, snapshot and all.

@@ -11,7 +11,7 @@ import (
 // Storage says what a restart finds on disk.
 type Storage bool
 
-// A restart finds the completed shapes, or none.
+// A restart finds the completed shapes that have no subquery, or none.
 const (
 	StorageKept Storage = true
 	StorageLost Storage = false
@@ -21,7 +21,8 @@ const (
 type Health string
 
 // Active serves everything, Waiting only the shapes that exist, and Starting
-// nothing. What is not served waits 5 s for Active and then gets 503.
+// nothing. What is not served waits 5 s for Active and then gets 503. A Waiting
+// instance hears of no write, and finds it only when a poll times out.
 const (
 	Active   Health = "active"
 	Waiting  Health = "waiting"
@@ -37,18 +38,21 @@ func (e *Electric) Stop() {
 	e.kill()
 	e.pool.resetLocked()
 	for _, s := range e.handles {
-		if !closed(s.written) {
+		if s.creator == e && !closed(s.written) {
 			e.removeLocked(s, http.StatusServiceUnavailable)
 		}
-		e.wakeLocked(s)
 	}
+}
+
+func (e *Electric) stopped() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.life.Err() != nil
 }
 
 // Start brings a stopped service back.
 func (e *Electric) Start(storage Storage) {
-	if storage == StorageLost {
-		e.Migrate()
-	}
+	e.Lose(func(s Shape) bool { return storage == StorageLost || s.Subquery() })
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.life.Err() != nil {
@@ -83,14 +87,6 @@ func (e *Electric) Thaw() {
 	e.pool.thawLocked()
 }
 
-// Change inserts one row into each table, which answers its parked polls.
-func (e *Electric) Change(tables ...string) {
-	e.eachShape(tables, func(s *shape) {
-		s.changes++
-		e.wakeLocked(s)
-	})
-}
-
 // Drop removes the tables' shapes. Their parked polls get 409 with no handle.
 func (e *Electric) Drop(tables ...string) {
 	e.eachShape(tables, func(s *shape) { e.removeLocked(s, http.StatusConflict) })
@@ -106,11 +102,16 @@ func (e *Electric) Rotate(tables ...string) {
 }
 
 // Migrate drops every shape, as a change of schema does.
-func (e *Electric) Migrate() {
+func (e *Electric) Migrate() { e.Lose(func(Shape) bool { return true }) }
+
+// Lose drops the shapes that lost picks. Their parked polls get 409 with no handle.
+func (e *Electric) Lose(lost func(Shape) bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, s := range e.handles {
-		e.removeLocked(s, http.StatusConflict)
+		if lost(s.def.Shape) {
+			e.removeLocked(s, http.StatusConflict)
+		}
 	}
 }
 

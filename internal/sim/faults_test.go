@@ -20,7 +20,8 @@ func TestPoolShedsOnlyALastingBacklog(t *testing.T) {
 			}
 			time.Sleep(time.Minute)
 			equal(t, "stats", e.Stats(), sim.Stats{
-				Requests: queued, Started: queued, PeakPending: queued, Failed: failed, Done: queued - failed, Shapes: queued - failed,
+				Requests: queued, Started: queued, Unawaited: queued, PeakPending: queued,
+				Failed: failed, Done: queued - failed, Shapes: queued - failed,
 			})
 		})
 	}

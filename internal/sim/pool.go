@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -19,18 +20,20 @@ const (
 // held: onRow and then onDone, or else onFail.
 type query struct {
 	firstRow, total       time.Duration
+	hangs                 bool
+	snapshot              *Shape // nil for a subset
 	onRow, onDone, onFail func()
 
-	queued         time.Time
-	step, deadline *time.Timer
-	held           func() // the step that came due while the database was frozen
+	queued             time.Time
+	stop, stopDeadline func()
+	held               []func() // the steps that came due while the database was frozen
 }
 
 // A pool runs queries in order on a fixed number of connections.
 type pool struct {
+	db   *Database // whose mutex guards the pool
 	size int
 
-	mu        *sync.Mutex // the Electric's
 	queue     []*query
 	running   map[*query]bool
 	frozen    bool
@@ -51,8 +54,8 @@ func (p *pool) dispatchLocked() {
 	}
 	if len(p.queue) > 0 && p.poll == nil {
 		p.poll = time.AfterFunc(queuePoll, func() {
-			p.mu.Lock()
-			defer p.mu.Unlock()
+			p.db.mu.Lock()
+			defer p.db.mu.Unlock()
 			p.poll = nil
 			p.dispatchLocked()
 		})
@@ -83,45 +86,74 @@ func (p *pool) popLocked() *query {
 
 func (p *pool) runLocked(q *query) {
 	p.running[q] = true
-	q.deadline = p.whileRunning(q, firstRowLimit, func() {
+	fail := func() {
 		q.onFail()
 		p.cancelLocked(q)
-	})
+	}
 	finish := func() {
 		q.onDone()
 		p.cancelLocked(q)
 	}
-	p.stepLocked(q, q.firstRow, func() {
-		q.deadline.Stop()
-		q.onRow()
-		if q.total > q.firstRow {
-			p.stepLocked(q, q.total-q.firstRow, finish)
-		} else if p.running[q] {
-			finish()
+	q.stopDeadline = after(&p.db.mu, firstRowLimit, func() {
+		if p.running[q] {
+			fail()
 		}
 	})
+	firstRow := func() {
+		q.stopDeadline()
+		q.onRow()
+	}
+
+	switch {
+	case q.hangs:
+		q.stop = func() {}
+	case q.snapshot != nil && p.db.query != nil:
+		q.stop = p.execute(*q.snapshot, p.step(q, firstRow), p.step(q, finish), p.step(q, fail))
+	default:
+		q.stop = p.db.cores.runLocked(q.firstRow, p.step(q, func() {
+			switch firstRow(); {
+			case !p.running[q]:
+			case q.total > q.firstRow:
+				q.stop = p.db.cores.runLocked(q.total-q.firstRow, p.step(q, finish))
+			default:
+				finish()
+			}
+		}))
+	}
 }
 
-// stepLocked runs f after d of the database's time.
-func (p *pool) stepLocked(q *query, d time.Duration, f func()) {
-	q.step = p.whileRunning(q, d, func() {
-		if p.frozen {
-			q.held = f
+// execute runs a real query. The callbacks run with the lock held.
+func (p *pool) execute(shape Shape, firstRow, finish, fail func()) (stop func()) {
+	locked := func(f func()) {
+		p.db.mu.Lock()
+		defer p.db.mu.Unlock()
+		f()
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		started := sync.OnceFunc(func() { locked(firstRow) })
+		if p.db.query(ctx, shape, started) != nil {
+			locked(fail)
 			return
 		}
-		f()
-	})
+		started()
+		locked(finish)
+	}()
+	return stop
 }
 
-// whileRunning runs f with the lock held after d, unless q has ended by then.
-func (p *pool) whileRunning(q *query, d time.Duration, f func()) *time.Timer {
-	return time.AfterFunc(d, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.running[q] {
+// step guards f, a step of q: it is dropped if q has ended, and held while the
+// database is frozen.
+func (p *pool) step(q *query, f func()) func() {
+	return func() {
+		switch {
+		case !p.running[q]:
+		case p.frozen:
+			q.held = append(q.held, p.step(q, f))
+		default:
 			f()
 		}
-	})
+	}
 }
 
 // cancelLocked ends q wherever it is, without a callback.
@@ -130,8 +162,8 @@ func (p *pool) cancelLocked(q *query) {
 		p.queue = slices.DeleteFunc(p.queue, func(other *query) bool { return other == q })
 		return
 	}
-	q.step.Stop()
-	q.deadline.Stop()
+	q.stop()
+	q.stopDeadline()
 	delete(p.running, q)
 	p.dispatchLocked()
 }
@@ -139,8 +171,9 @@ func (p *pool) cancelLocked(q *query) {
 func (p *pool) thawLocked() {
 	p.frozen = false
 	for q := range p.running {
-		if step := q.held; step != nil {
-			q.held = nil
+		held := q.held
+		q.held = nil
+		for _, step := range held {
 			step()
 		}
 	}

@@ -13,19 +13,19 @@ func (x *exchange) serve() {
 	switch {
 	case x.fromNow() && !x.subset:
 		// Even the handle of a failed snapshot is given out here.
-		x.serveLog(log.changes, log)
+		x.serveLog(len(log.writes), log)
 	case log.gone != 0:
 		x.shapeGone(log)
 	case x.subset:
 		x.serveSubset(log)
 	case x.fromStart():
-		x.serveSnapshot()
-	case x.seen > log.changes:
+		x.serveSnapshot(log)
+	case x.seen > len(log.writes):
 		x.wait(nil, futureWait)
 		x.badRequest(invalid{"offset", "out of bounds for this shape"})
 	case x.sse:
 		x.serveEvents(log)
-	case x.live && x.seen == log.changes:
+	case x.live && x.seen == len(log.writes):
 		x.servePoll(log)
 	default:
 		x.wait(x.shape.written, readerWait)
@@ -33,24 +33,29 @@ func (x *exchange) serve() {
 	}
 }
 
-func (x *exchange) serveSnapshot() {
+func (x *exchange) serveSnapshot(log logState) {
 	if !x.begin("0_0", cacheSnapshot, !x.def.changesOnly) {
 		return
 	}
+	x.count(&x.stats.Downloads, 1)
 	x.write("[")
 	rows, padding := layout(x.shape.cost.Bytes)
 	if x.def.changesOnly {
-		rows = 0
+		x.write("]")
+		return
 	}
 	for i := range rows {
 		if i > 0 {
 			x.write(",")
 		}
-		x.write(x.row(-i, padding))
+		x.write(x.row(-i, padding, time.Time{}))
 		if i == 0 {
 			x.cutIfAsked()
 			x.awaitLastRow()
 		}
+	}
+	for id := 1; id <= x.shape.base; id++ {
+		x.write("," + x.insert(id, log))
 	}
 	x.write("]")
 }
@@ -73,17 +78,17 @@ func (x *exchange) serveLog(from int, log logState) {
 		cache = cachePoll
 	}
 	x.w.Header()["Electric-Up-To-Date"] = []string{""}
-	if !x.begin(offsetAfter(log.changes), cache, from < log.changes) {
+	if !x.begin(x.shape.offsetAfter(len(log.writes)), cache, from < len(log.writes)) {
 		return
 	}
 	x.write("[")
 	if !x.fromNow() {
 		x.cutIfAsked()
 	}
-	for id := from + 1; id <= log.changes; id++ {
-		x.write(x.row(id, 0) + ",")
+	for id := from + 1; id <= len(log.writes); id++ {
+		x.write(x.insert(id, log) + ",")
 	}
-	x.write(upToDate(log.changes) + "]")
+	x.write(upToDate(len(log.writes)) + "]")
 }
 
 func (x *exchange) servePoll(log logState) {
@@ -97,19 +102,19 @@ func (x *exchange) servePoll(log logState) {
 
 func (x *exchange) serveEvents(log logState) {
 	x.w.Header().Set("Content-Type", "text/event-stream")
-	if !x.begin(offsetAfter(log.changes), cacheEvents, x.seen < log.changes) {
+	if !x.begin(x.shape.offsetAfter(len(log.writes)), cacheEvents, x.seen < len(log.writes)) {
 		return
 	}
-	behind := x.seen < log.changes
+	behind := x.seen < len(log.writes)
 	for end := time.Now().Add(sseLifetime); ; log = x.state(x.shape) {
 		if log.gone != 0 {
 			fmt.Fprintf(x.w, "data: %s\n\n", mustRefetch)
 			return
 		}
-		if x.seen < log.changes {
-			for x.seen < log.changes {
+		if x.seen < len(log.writes) {
+			for x.seen < len(log.writes) {
 				x.seen++
-				fmt.Fprintf(x.w, "data: %s\n\n", x.row(x.seen, 0))
+				fmt.Fprintf(x.w, "data: %s\n\n", x.insert(x.seen, log))
 			}
 			fmt.Fprintf(x.w, "data: %s\n\n", upToDate(x.seen))
 		}
@@ -124,7 +129,8 @@ func (x *exchange) serveEvents(log logState) {
 	}
 }
 
-// park reports whether the log changed within limit.
+// park reports whether the log changed within limit. Only an active instance
+// hears of that.
 func (x *exchange) park(log logState, limit time.Duration) bool {
 	add := func(n int) {
 		x.mu.Lock()
@@ -134,7 +140,11 @@ func (x *exchange) park(log logState, limit time.Duration) bool {
 	}
 	add(1)
 	defer add(-1)
-	return x.wait(log.quiet.Done(), limit)
+	end := time.Now().Add(limit)
+	x.mu.Lock()
+	healthy := x.healthy
+	x.mu.Unlock()
+	return x.wait(healthy, limit) && x.wait(log.quiet.Done(), time.Until(end))
 }
 
 // serveSubset queries the database, and sends nothing until the query has ended.
@@ -156,11 +166,11 @@ func (x *exchange) serveSubset(log logState) {
 	h := x.w.Header()
 	h.Set("Electric-Snapshot", "true")
 	h.Set("Electric-Handle", x.shape.handle)
-	h.Set("Electric-Offset", offsetAfter(log.changes))
+	h.Set("Electric-Offset", x.shape.offsetAfter(len(log.writes)))
 	h.Set("Electric-Schema", schema)
-	lsn := strconv.Itoa(log.changes)
+	lsn := strconv.Itoa(len(log.writes))
 	x.reply(http.StatusOK, "no-cache",
-		`{"metadata":{"xmin":"1","xmax":"1","xip_list":[],"snapshot_mark":1,"database_lsn":"`+lsn+`"},"data":[`+x.row(0, 0)+`]}`)
+		`{"metadata":{"xmin":"1","xmax":"1","xip_list":[],"snapshot_mark":1,"database_lsn":"`+lsn+`"},"data":[`+x.row(0, 0, time.Time{})+`]}`)
 }
 
 func (x *exchange) cutIfAsked() {

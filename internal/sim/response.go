@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"strings"
@@ -34,11 +35,18 @@ func layout(size int) (rows, padding int) {
 }
 
 // row is an insert whose title starts with the shape's handle, so that a test
-// can tell whose data it got. Snapshots count ids down from 0, changes up from 1.
-func (x *exchange) row(id, padding int) string {
-	return fmt.Sprintf(`{"key":"\"public\".\"rows\"/\"%d\"","value":{"id":"%[1]d","title":"%s%s"},"headers":{"operation":"insert"}}`,
-		id, x.shape.handle, strings.Repeat(".", padding))
+// can tell whose data it got. The table's first rows count ids down from 0, and
+// writes count up from 1. A write says when it was made.
+func (x *exchange) row(id, padding int, written time.Time) string {
+	stamp := ""
+	if !written.IsZero() {
+		stamp = `,"written":"` + written.Format(time.RFC3339Nano) + `"`
+	}
+	return fmt.Sprintf(`{"key":"\"public\".\"rows\"/\"%d\"","value":{"id":"%[1]d","title":"%s%s"},"headers":{"operation":"insert"%s}}`,
+		id, x.shape.handle, strings.Repeat(".", padding), stamp)
 }
+
+func (x *exchange) insert(id int, log logState) string { return x.row(id, 0, log.writes[id-1]) }
 
 // begin sends the headers of a read that ends at offset, and reports whether a
 // body is to follow.
@@ -70,11 +78,19 @@ func (x *exchange) begin(offset, cacheControl string, hasData bool) bool {
 	return x.r.Method != http.MethodHead
 }
 
-// nextCursor is the same for all clients within one poll interval, and always
-// past the one sent, so that no cache answers the next poll with this one.
+// nextCursor is the clock, rounded up to the length of a poll. If that is not past
+// the cursor that was sent, it is a random step past it. So clients that join a
+// busy shape at different times never agree again.
 func (x *exchange) nextCursor() string {
 	sent, _ := strconv.ParseInt(parseQuery(x.r.URL.RawQuery)["cursor"], 10, 64)
-	return strconv.FormatInt(max(sent+1, time.Now().Truncate(x.opts.LongPoll).Unix()), 10)
+	var next int64
+	if interval := int64(x.opts.LongPoll / time.Second); interval > 0 {
+		next = (time.Now().Unix() + interval - 1) / interval * interval
+	}
+	if next <= sent {
+		next = sent + 1 + rand.Int64N(3600)
+	}
+	return strconv.FormatInt(next, 10)
 }
 
 func (x *exchange) allowOrigin() {

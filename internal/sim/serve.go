@@ -148,20 +148,25 @@ func (x *exchange) load(p params) bool {
 		x.badRequest(*bad)
 		return false
 	}
-	cost := x.opts.SnapshotOf(x.def.Shape)
+	cost := x.cost(x.def.Shape)
 	if cost.Reject {
 		x.badRequest(invalid{"table", "does not exist"})
 		return false
 	}
 
 	x.mu.Lock()
+	resumes := !x.fromStart() && !x.fromNow()
 	if x.shape = x.findLocked(x.def); x.shape == nil && x.life.Err() == nil {
 		x.shape = x.createLocked(x.def, cost)
+		if resumes {
+			x.stats.Unawaited++
+		}
 	}
 	x.mu.Unlock()
 	x.abortIfStopped()
 
-	if !x.fromStart() && !x.fromNow() && x.handle != x.shape.handle {
+	x.seen = max(x.seen, x.shape.base)
+	if resumes && x.handle != x.shape.handle {
 		x.mustRefetch(x.shape.handle)
 		return false
 	}

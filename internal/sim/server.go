@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,58 +16,71 @@ const (
 	idleLimit       = 60 * time.Second
 )
 
-// Service is what a [Server] serves: an [Electric], or a wrapper around one.
+// Service is an [Electric], or a wrapper around one.
 type Service interface {
 	http.Handler
 	Stop()
 	Start(Storage)
 }
 
-// Server is a [Service] on a loopback port, over HTTP/1.1.
+// ServerOptions configures a [Server].
+type ServerOptions struct {
+	// Network is where to listen. Default loopback.
+	Network *Network
+	// Addr is the host and port. Default 127.0.0.1 and a free port.
+	Addr string
+	// RoundTrip is how far away the server is. A new connection costs one more.
+	RoundTrip time.Duration
+}
+
+// Server serves a handler over HTTP/1.1. If that is a [Service], the server starts
+// and stops it, and closes connections as Electric does.
 type Server struct {
 	// URL is http://127.0.0.1:PORT. It stays the same across restarts.
 	URL string
 
-	service Service
-	addr    string
+	opts    ServerOptions
 	serving sync.WaitGroup
 
 	mu       sync.Mutex
-	http     *http.Server     // nil while stopped
+	handler  http.Handler     // of new connections
+	http     *http.Server     // nil while the port is closed
 	conns    map[net.Conn]int // requests answered on each
 	accepted int
 }
 
-// Listen serves on a free port until [Server.Close].
-func Listen(service Service) (*Server, error) {
-	s := &Server{service: service, addr: "127.0.0.1:0", conns: make(map[net.Conn]int)}
+// Listen serves on a free loopback port until [Server.Close].
+func Listen(service Service) (*Server, error) { return Serve(service, ServerOptions{}) }
+
+// Serve serves h until [Server.Close].
+func Serve(h http.Handler, opts ServerOptions) (*Server, error) {
+	if opts.Addr == "" {
+		opts.Addr = "127.0.0.1:0"
+	}
+	s := &Server{opts: opts, handler: h, conns: make(map[net.Conn]int)}
 	addr, err := s.listen()
 	if err != nil {
 		return nil, err
 	}
-	s.addr, s.URL = addr, "http://"+addr
+	s.opts.Addr, s.URL = addr, "http://"+addr
 	return s, nil
 }
 
 // Close kills the service: the port closes, and so does every connection.
 // [Server.Start] brings it back. Closing twice is harmless.
 func (s *Server) Close() {
-	s.mu.Lock()
-	server := s.http
-	s.http = nil
-	s.mu.Unlock()
-	if server != nil {
-		server.Close()
+	s.Disconnect()
+	if service, ok := s.service(); ok {
+		service.Stop()
 	}
-	s.service.Stop()
-	s.serving.Wait()
 }
 
 // Start brings a closed server back on the same port.
 func (s *Server) Start(storage Storage) error {
-	s.service.Start(storage)
-	_, err := s.listen()
-	return err
+	if service, ok := s.service(); ok {
+		service.Start(storage)
+	}
+	return s.Reconnect()
 }
 
 // Restart is [Server.Close], a pause of outage, and [Server.Start].
@@ -74,6 +88,46 @@ func (s *Server) Restart(outage time.Duration, storage Storage) error {
 	s.Close()
 	time.Sleep(outage)
 	return s.Start(storage)
+}
+
+// Disconnect takes the network away: every connection drops and new ones are
+// refused, while the service runs on.
+func (s *Server) Disconnect() {
+	s.mu.Lock()
+	server := s.http
+	s.http = nil
+	s.mu.Unlock()
+	if server != nil {
+		server.Close()
+	}
+	s.serving.Wait()
+}
+
+// Reconnect undoes [Server.Disconnect].
+func (s *Server) Reconnect() error {
+	_, err := s.listen()
+	return err
+}
+
+// Redirect gives new connections to h, as when a name or a virtual address moves
+// to another instance. Those that are open stay with the old handler, which is
+// from now on the caller's to stop.
+func (s *Server) Redirect(h http.Handler) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.handler = h
+}
+
+// CutConnections drops up to n connections, picked at random.
+func (s *Server) CutConnections(n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for conn := range s.conns {
+		if n--; n < 0 {
+			return
+		}
+		conn.Close()
+	}
 }
 
 // CloseConnections drops every connection, and leaves the port open and the
@@ -99,12 +153,26 @@ func (s *Server) Connections() (open, accepted int) {
 	return len(s.conns), s.accepted
 }
 
+func (s *Server) service() (Service, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	service, ok := s.handler.(Service)
+	return service, ok
+}
+
+type handlerKey struct{}
+
 func (s *Server) listen() (addr string, err error) {
-	listener, err := net.Listen("tcp", s.addr)
+	listener, err := s.opts.Network.Listen(s.opts.Addr, s.opts.RoundTrip)
 	if err != nil {
 		return "", fmt.Errorf("start the simulator: %w", err)
 	}
-	server := &http.Server{Handler: s.service, IdleTimeout: idleLimit, ConnState: s.track}
+	server := &http.Server{
+		IdleTimeout: idleLimit, ConnState: s.track, ConnContext: s.bind,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r.Context().Value(handlerKey{}).(http.Handler).ServeHTTP(w, r)
+		}),
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.http = server
@@ -112,6 +180,13 @@ func (s *Server) listen() (addr string, err error) {
 		_ = server.Serve(listener) // returns when Close is called
 	})
 	return listener.Addr().String(), nil
+}
+
+// bind ties a connection to the present handler for life.
+func (s *Server) bind(ctx context.Context, _ net.Conn) context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return context.WithValue(ctx, handlerKey{}, s.handler)
 }
 
 func (s *Server) track(conn net.Conn, state http.ConnState) {
@@ -122,10 +197,11 @@ func (s *Server) track(conn net.Conn, state http.ConnState) {
 		s.accepted++
 		s.conns[conn] = 0
 	case http.StateIdle:
-		if s.conns[conn]++; s.conns[conn] == requestsPerConn {
+		s.conns[conn]++
+		if _, electric := s.handler.(Service); electric && s.conns[conn] == requestsPerConn {
 			conn.Close()
 		}
-	case http.StateClosed:
+	case http.StateClosed, http.StateHijacked:
 		delete(s.conns, conn)
 	}
 }

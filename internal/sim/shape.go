@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -22,12 +23,14 @@ type shape struct {
 	def     definition
 	cost    Snapshot
 	handle  string
+	creator *Electric
+	log     *log
+	base    int           // how many of the log's writes are in the snapshot
 	started chan struct{} // closed at the first row, or at removal
 	written chan struct{} // closed at the last row, or at removal
 
 	// Guarded by the Electric's mutex.
 	query     *query // until the snapshot has ended
-	changes   int    // rows in the log after the snapshot
 	parked    int
 	used      time.Time
 	gone      int             // once removed, the status that readers get
@@ -36,20 +39,29 @@ type shape struct {
 	wake      context.CancelFunc
 }
 
-// offsetAfter is the offset of a client that has the snapshot and n changes.
-func offsetAfter(n int) string {
-	if n == 0 {
+// hash starts the handles of a definition, in every instance.
+func (d definition) hash() string {
+	return strconv.FormatUint(uint64(crc32.ChecksumIEEE(fmt.Append(nil, d))), 10)
+}
+
+// offsetAfter is the offset of a client that has the first n writes.
+func (s *shape) offsetAfter(n int) string {
+	if n == s.base {
 		return "0_inf"
 	}
 	return strconv.Itoa(n) + "_0"
 }
 
 func (e *Electric) registerLocked(def definition, cost Snapshot) *shape {
-	e.lastTick = max(e.lastTick+1, time.Now().UnixMicro())
+	e.db.lastTick = max(e.db.lastTick+1, time.Now().UnixMicro())
+	l := e.db.logLocked(def.Shape)
 	s := &shape{
 		def:     def,
 		cost:    cost,
-		handle:  fmt.Sprintf("%d-%d", crc32.ChecksumIEEE(fmt.Append(nil, def)), e.lastTick),
+		handle:  fmt.Sprintf("%s-%d", def.hash(), e.db.lastTick),
+		creator: e,
+		log:     l,
+		base:    len(l.writes),
 		started: make(chan struct{}),
 		written: make(chan struct{}),
 		used:    time.Now(),
@@ -64,6 +76,7 @@ func (e *Electric) addLocked(s *shape) {
 	}
 	e.tables[s.def.Table][s.def] = s
 	e.handles[s.handle] = s
+	s.log.shapes = append(s.log.shapes, s)
 }
 
 // createLocked registers a shape and queues its snapshot, which runs whether or
@@ -80,6 +93,8 @@ func (e *Electric) createLocked(def definition, cost Snapshot) *shape {
 	s.query = &query{
 		firstRow: min(cmp.Or(cost.FirstRow, cost.Time), cost.Time),
 		total:    cost.Time,
+		hangs:    cost.Hang,
+		snapshot: &def.Shape,
 		onRow: func() {
 			if cost.Fail != 0 {
 				fail(cost.Fail)
@@ -114,17 +129,19 @@ func (e *Electric) removeLocked(s *shape, status int) {
 		delete(e.tables, s.def.Table)
 	}
 	if !closed(s.started) {
-		e.stats.Pending--
+		s.creator.stats.Pending--
 		close(s.started)
 	}
 	if s.query != nil {
 		close(s.written)
-		e.pool.cancelLocked(s.query)
+		s.creator.pool.cancelLocked(s.query)
 	}
-	e.wakeLocked(s)
+	s.log.shapes = slices.DeleteFunc(s.log.shapes, func(other *shape) bool { return other == s })
+	e.db.pruneLocked(s.def.Shape)
+	s.wakeLocked()
 }
 
-func (e *Electric) wakeLocked(s *shape) {
+func (s *shape) wakeLocked() {
 	if s.quiet != nil {
 		s.wake()
 		s.quiet, s.wake = nil, nil
@@ -133,7 +150,7 @@ func (e *Electric) wakeLocked(s *shape) {
 
 // A logState is a shape's log at one instant.
 type logState struct {
-	changes   int
+	writes    []time.Time
 	gone      int
 	successor string
 	quiet     context.Context // ends when this state is out of date
@@ -146,5 +163,5 @@ func (e *Electric) state(s *shape) logState {
 		s.quiet, s.wake = context.WithCancel(context.Background())
 	}
 	s.used = time.Now()
-	return logState{s.changes, s.gone, s.successor, s.quiet}
+	return logState{s.log.writes, s.gone, s.successor, s.quiet}
 }

@@ -1,19 +1,15 @@
 package sim
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/pause"
@@ -21,32 +17,42 @@ import (
 
 // The TypeScript client's defaults.
 const (
-	firstBackoff   = time.Second
-	maxBackoff     = 32 * time.Second
-	watchdog       = 45 * time.Second
-	fastLoopWindow = 500 * time.Millisecond
-	fastLoopLength = 5 // requests at one offset within the window
-	fastLoopsFatal = 5
+	firstBackoff    = time.Second
+	maxBackoff      = 32 * time.Second
+	watchdog        = 45 * time.Second
+	fastLoopWindow  = 500 * time.Millisecond
+	fastLoopLength  = 5 // requests at one offset within the window
+	fastLoopsFatal  = 5
+	maxStaleRetries = 3
 )
 
-var errWatchdog = errors.New("no answer to a long poll")
+var (
+	errWatchdog  = errors.New("no answer to a long poll")
+	errSubsetDue = errors.New("it is time for a subset")
+)
 
 // A subscriber is the state of one running [Client].
 type subscriber struct {
 	Client
-	crowd *Crowd
-	rand  *rand.Rand
+	account
+	crowd     *Crowd
+	transport http.RoundTripper
+	rand      *rand.Rand
+	cookies   map[string]*http.Cookie
 
 	live            bool
 	loading         bool // has started from -1, and is not up to date yet
 	cursor, expired string
 	bustCache       bool
-	recent          []visit
+	recent          []attempt
 	fastLoops       int
-	recoveredIn     int // the crowd's round; guarded by its mutex
+	staleRetries    int
+	healed          bool       // has started afresh over a stale handle, and is not up to date yet
+	reading         chan error // gives the outcome of a body that is read in the background
+	subsetDue       time.Time
 }
 
-type visit struct {
+type attempt struct {
 	at     time.Time
 	offset string
 }
@@ -58,58 +64,93 @@ func (s *subscriber) follow(ctx context.Context) error {
 	if s.live = s.Offset != ""; !s.live {
 		s.restart(s.Handle)
 	}
+	s.subsetDue = time.Now().Add(s.Subsets)
 
-	// The headers of a page that is not the last trigger the next request, so
-	// that page's body is read in the background.
-	var prefetching chan error
 	for {
 		if err := s.checkFastLoop(ctx); err != nil {
 			return err
 		}
-		res, err := s.fetch(ctx)
-		if errors.Is(err, errWatchdog) {
+		res, err := s.fetch(ctx, s.query())
+		switch {
+		case errors.Is(err, errWatchdog):
 			continue
+		case errors.Is(err, errSubsetDue):
+			err = s.fetchSubset(ctx)
+		case err == nil:
+			err = s.receive(ctx, res)
 		}
-		if err != nil {
+		if err != nil || s.Once && s.live {
 			return err
-		}
-		if prefetching != nil {
-			if err := <-prefetching; err != nil {
-				res.Body.Close()
-				return err
-			}
-			prefetching = nil
-		}
-
-		if res.StatusCode == http.StatusConflict {
-			discard(res)
-			s.crowd.record(func(stats *CrowdStats) { stats.Refetches++ })
-			s.expired, s.bustCache = cmp.Or(s.Handle, s.expired), true
-			s.restart(res.Header.Get("Electric-Handle"))
-			continue
-		}
-		if err := s.advance(res.Header); err != nil {
-			res.Body.Close()
-			return err
-		}
-		if _, upToDate := res.Header["Electric-Up-To-Date"]; !upToDate {
-			read := make(chan error, 1)
-			s.crowd.running.Go(func() { read <- readMessages(res) })
-			s.live, prefetching = false, read
-			continue
-		}
-		if err := readMessages(res); err != nil {
-			return err
-		}
-		s.cameUpToDate(res.Header)
-		if s.Once {
-			return nil
 		}
 	}
 }
 
+// receive acts on a 2xx or a 409, and sees to it that its body is closed.
+func (s *subscriber) receive(ctx context.Context, res *http.Response) error {
+	if err := s.finishReading(); err != nil {
+		res.Body.Close()
+		return err
+	}
+	handle := res.Header.Get("Electric-Handle")
+	switch {
+	case res.StatusCode == http.StatusConflict:
+		discard(res)
+		s.record(func(all *CrowdStats, own *ClientStats) { all.Refetches++; own.Refetches++ })
+		s.expired, s.bustCache = cmp.Or(s.Handle, s.expired), true
+		s.restart(handle)
+		return nil
+	case handle != "" && handle == s.expired:
+		res.Body.Close()
+		return s.retryStale()
+	}
+	if err := s.advance(res.Header); err != nil {
+		res.Body.Close()
+		return err
+	}
+
+	// The headers of a page that is not the last trigger the next request, so
+	// that page's body is read in the background.
+	if _, upToDate := res.Header["Electric-Up-To-Date"]; !upToDate {
+		read := make(chan error, 1)
+		s.crowd.running.Go(func() { read <- s.readMessages(ctx, res) })
+		s.live, s.reading = false, read
+		return nil
+	}
+	if err := s.readMessages(ctx, res); err != nil {
+		return err
+	}
+	s.cameUpToDate(res.Header)
+	return nil
+}
+
+func (s *subscriber) finishReading() error {
+	if s.reading == nil {
+		return nil
+	}
+	defer func() { s.reading = nil }()
+	return <-s.reading
+}
+
+// restart drops the client's rows, and has it load the shape from the start.
 func (s *subscriber) restart(handle string) {
-	s.Handle, s.Offset, s.cursor, s.live, s.loading = handle, "-1", "", false, true
+	s.Handle, s.Offset, s.cursor, s.live, s.loading, s.staleRetries = handle, "-1", "", false, true, 0
+	s.record(func(*CrowdStats, *ClientStats) { clear(s.rows) })
+}
+
+// retryStale takes an answer with the expired handle for the work of a cache. The
+// client asks again past the cache, then starts afresh once, and then gives up.
+func (s *subscriber) retryStale() error {
+	s.record(func(all *CrowdStats, _ *ClientStats) { all.Stale++ })
+	s.live, s.bustCache = false, true
+	if s.staleRetries++; s.staleRetries <= maxStaleRetries {
+		return nil
+	}
+	if s.healed {
+		return errors.New("the answers keep naming a handle that has expired")
+	}
+	s.expired, s.healed = "", true
+	s.restart("")
+	return nil
 }
 
 func (s *subscriber) advance(h http.Header) error {
@@ -122,18 +163,48 @@ func (s *subscriber) advance(h http.Header) error {
 			return fmt.Errorf("the answer has no %s", name)
 		}
 	}
-	s.Handle, s.Offset, s.cursor = h.Get("Electric-Handle"), h.Get("Electric-Offset"), h.Get("Electric-Cursor")
+	s.Handle, s.Offset, s.staleRetries = h.Get("Electric-Handle"), h.Get("Electric-Offset"), 0
+	s.cursor = cmp.Or(h.Get("Electric-Cursor"), s.cursor)
 	return nil
 }
 
 func (s *subscriber) cameUpToDate(h http.Header) {
 	if s.loading {
-		s.crowd.recordRecovery(s)
+		s.recordRecovery()
 	}
 	if s.live && h.Get("Electric-Has-Data") == "true" {
-		s.crowd.record(func(stats *CrowdStats) { stats.Updates++ })
+		s.record(func(all *CrowdStats, _ *ClientStats) { all.Updates++ })
 	}
-	s.live, s.loading, s.recent, s.fastLoops = true, false, nil, 0
+	s.live, s.loading, s.healed, s.recent, s.fastLoops = true, false, false, nil, 0
+}
+
+// fetchSubset asks for a subset in place of the next poll. On a 409 the client
+// keeps its rows and goes on from the new shape's end, so it can miss writes.
+func (s *subscriber) fetchSubset(ctx context.Context) error {
+	s.live = false
+	for old := s.Handle; ; {
+		query := s.query()
+		query.Set("subset__where", "true")
+		res, err := s.fetch(ctx, query)
+		if err != nil {
+			return err
+		}
+		if _, err := s.readBody(ctx, res); err != nil {
+			return err
+		}
+		if res.StatusCode == http.StatusConflict {
+			s.expired, s.bustCache = s.Handle, true
+			s.Handle = cmp.Or(res.Header.Get("Electric-Handle"), s.Handle)
+			_ = pause.For(ctx, time.Millisecond) // Virtual time must pass even if the 409s never end.
+			continue
+		}
+		if s.Handle != old {
+			s.Offset = res.Header.Get("Electric-Offset")
+		}
+		s.subsetDue = time.Now().Add(s.Subsets)
+		s.record(func(all *CrowdStats, _ *ClientStats) { all.Subsets++ })
+		return nil
+	}
 }
 
 // checkFastLoop notices requests that make no progress. The first time it starts
@@ -142,11 +213,11 @@ func (s *subscriber) checkFastLoop(ctx context.Context) error {
 	if s.live {
 		return nil
 	}
-	s.recent = slices.DeleteFunc(s.recent, func(v visit) bool { return time.Since(v.at) >= fastLoopWindow })
-	s.recent = append(s.recent, visit{time.Now(), s.Offset})
+	s.recent = slices.DeleteFunc(s.recent, func(a attempt) bool { return time.Since(a.at) >= fastLoopWindow })
+	s.recent = append(s.recent, attempt{time.Now(), s.Offset})
 	same := 0
-	for _, v := range s.recent {
-		if v.offset == s.Offset {
+	for _, a := range s.recent {
+		if a.offset == s.Offset {
 			same++
 		}
 	}
@@ -165,49 +236,7 @@ func (s *subscriber) checkFastLoop(ctx context.Context) error {
 	return nil
 }
 
-// fetch sends the next request until it gets a 2xx or a 409.
-func (s *subscriber) fetch(ctx context.Context) (res *http.Response, err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer func() {
-		if err != nil {
-			cancel(nil)
-			return
-		}
-		res.Body = cancelOnClose{res.Body, cancel}
-	}()
-	if s.live {
-		defer time.AfterFunc(watchdog, func() { cancel(errWatchdog) }).Stop()
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, s.nextURL(), nil)
-	if err != nil {
-		return nil, err
-	}
-	if s.Header != nil {
-		req.Header = s.Header
-	}
-
-	for ceiling := firstBackoff; ctx.Err() == nil; ceiling = min(2*ceiling, maxBackoff) {
-		s.crowd.record(func(stats *CrowdStats) { stats.Requests++ })
-		status, floor := 0, time.Duration(0)
-		res, err := s.crowd.opts.Transport.RoundTrip(req)
-		switch {
-		case err == nil && (res.StatusCode < http.StatusMultipleChoices || res.StatusCode == http.StatusConflict):
-			return res, nil
-		case err == nil:
-			status, floor = res.StatusCode, retryAfter(res)
-		case ctx.Err() != nil:
-			continue
-		}
-		s.crowd.recordError(status, floor)
-		if status != 0 && status != http.StatusTooManyRequests && status < http.StatusInternalServerError {
-			return nil, fmt.Errorf("the answer is %d", status)
-		}
-		_ = pause.For(ctx, max(floor, s.jitter(ceiling)))
-	}
-	return nil, context.Cause(ctx)
-}
-
-func (s *subscriber) nextURL() string {
+func (s *subscriber) query() url.Values {
 	query := url.Values{"table": {s.Table}, "offset": {s.Offset}, "log": {"full"}}
 	for key, value := range map[string]string{
 		"where": s.Where, "handle": s.Handle, "expired_handle": s.expired, "secret": s.crowd.opts.Secret,
@@ -224,52 +253,5 @@ func (s *subscriber) nextURL() string {
 		query.Set("cache-buster", strconv.FormatUint(s.rand.Uint64(), 36))
 		s.bustCache = false
 	}
-	return s.crowd.opts.URL + "/v1/shape?" + query.Encode()
-}
-
-func (s *subscriber) jitter(ceiling time.Duration) time.Duration {
-	return time.Duration(s.rand.Int64N(int64(ceiling)))
-}
-
-// retryAfter consumes an error's body and returns its Retry-After, which the
-// client loses if a body labelled JSON does not parse.
-func retryAfter(res *http.Response) time.Duration {
-	defer res.Body.Close()
-	body, _ := io.ReadAll(res.Body)
-	if strings.Contains(res.Header.Get("Content-Type"), "application/json") && !json.Valid(body) {
-		return 0
-	}
-	value := res.Header.Get("Retry-After")
-	if date, err := http.ParseTime(value); err == nil {
-		return max(0, time.Until(date))
-	}
-	seconds, _ := strconv.Atoi(value)
-	return time.Duration(seconds) * time.Second
-}
-
-func readMessages(res *http.Response) error {
-	defer res.Body.Close()
-	body, err := io.ReadAll(res.Body)
-	if err != nil {
-		return fmt.Errorf("read the body: %w", err)
-	}
-	if !bytes.HasPrefix(body, []byte("[")) || !json.Valid(body) {
-		return errors.New("the body is not a JSON array")
-	}
-	return nil
-}
-
-func discard(res *http.Response) {
-	_, _ = io.Copy(io.Discard, res.Body) // only so that the connection is reused
-	res.Body.Close()
-}
-
-type cancelOnClose struct {
-	io.ReadCloser
-	cancel context.CancelCauseFunc
-}
-
-func (b cancelOnClose) Close() error {
-	defer b.cancel(nil)
-	return b.ReadCloser.Close()
+	return query
 }

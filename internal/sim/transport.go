@@ -24,7 +24,7 @@ func (t transport) RoundTrip(out *http.Request) (*http.Response, error) {
 	// The handler gets the client's cancellation, but none of its values.
 	ctx, hangUp := context.WithCancel(context.WithValue(context.Background(), http.ServerContextKey, new(http.Server)))
 	in := out.Clone(ctx)
-	in.RequestURI, in.RemoteAddr = out.URL.RequestURI(), "127.0.0.1:1"
+	in.RequestURI, in.RemoteAddr = out.URL.RequestURI(), sourceOf(out.Context()).String()
 	in.Host = cmp.Or(in.Host, out.URL.Host)
 	if in.Body == nil {
 		in.Body = http.NoBody

@@ -86,7 +86,6 @@ func (t *trial) switchBackend() error {
 	t.cleanup = append(t.cleanup, t.electric.Stop)
 	t.electric.Drop(lost...)
 	t.front.Switch(t.electric)
-	t.electric.Change(t.tables...)
 	old.Change(t.tables...)
 	return nil
 }
