@@ -4,8 +4,8 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"net"
 	"net/http"
+	"os"
 	"sync"
 	"syscall"
 	"time"
@@ -25,43 +25,67 @@ var readers sync.Pool // of *bufio.Reader
 
 // A conn is a connection of the direct path. One request uses it at a time.
 type conn struct {
-	net.Conn
-	raw      syscall.RawConn
-	lookout  lookout
-	dialed   time.Time
+	*link
+	raw      syscall.RawConn // nil if the socket is not the system's
 	deadline time.Time
 
 	// These are set only while a response is read.
 	in     *bufio.Reader
-	budget int                 // for its headers
+	room   int                 // left for its headers
 	client http.ResponseWriter // once its body has begun
 }
 
 func (p *Proxy) dialDirect(ctx context.Context) (*conn, error) {
-	nc, socket, err := p.dial(ctx)
+	l, err := p.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	raw, err := socket.(*net.TCPConn).SyscallConn()
-	if err != nil {
-		_ = socket.Close()
-		return nil, dialError{err}
+	c := &conn{link: l}
+	if socket, ok := l.socket.(syscall.Conn); ok {
+		c.raw, _ = socket.SyscallConn()
 	}
-	return &conn{Conn: nc, raw: raw, lookout: lookout{interrupt: func() { _ = socket.Close() }}, dialed: time.Now()}, nil
+	return c, nil
 }
 
+// interrupt fails the read or write that is under way.
+func (c *conn) interrupt() { _ = c.socket.Close() }
+
 // send calls write, and returns when the response has begun to arrive in c.in.
-//
-// A plain write and read would make three system calls, of which the middle one
-// finds nothing to read yet. Here that call comes first, where it shows that the
-// idle connection is still sound; and no buffer is held during the wait.
 func (c *conn) send(now time.Time, timeout time.Duration, reused bool, write func() error) error {
+	if c.raw == nil && reused && !c.readsNothing() {
+		return errUnusable
+	}
 	// Setting a deadline is not free, so one that is a little late is reused.
 	if c.deadline.Sub(now) < timeout {
 		c.deadline = now.Add(timeout + timeout/128)
 		_ = c.SetDeadline(c.deadline) // on a closed connection, the read fails too
 	}
+	var err error
+	if c.raw == nil {
+		err = write()
+	} else {
+		err = c.writeAndWait(reused, write)
+	}
+	if err != nil {
+		return err
+	}
 
+	c.in, _ = readers.Get().(*bufio.Reader)
+	if c.in == nil {
+		c.in = bufio.NewReaderSize(c, readBufferSize)
+	}
+	c.in.Reset(c)
+	c.room = maxHeaderBytes
+	_, err = c.in.Peek(1)
+	return err
+}
+
+// writeAndWait calls write, and returns when the socket has something to read.
+//
+// A plain write and read would make three system calls, of which the middle one
+// finds nothing to read yet. Here that call comes first, where it shows that the
+// idle connection is still sound; and no buffer is held during the wait.
+func (c *conn) writeAndWait(reused bool, write func() error) error {
 	var (
 		written bool
 		failure error
@@ -79,18 +103,15 @@ func (c *conn) send(now time.Time, timeout time.Duration, reused bool, write fun
 		written, failure = true, write()
 		return failure != nil || !quiet
 	})
-	if err := errors.Join(failure, err); err != nil {
-		return err
-	}
+	return errors.Join(failure, err)
+}
 
-	c.in, _ = readers.Get().(*bufio.Reader)
-	if c.in == nil {
-		c.in = bufio.NewReaderSize(c, readBufferSize)
-	}
-	c.in.Reset(c)
-	c.budget = maxHeaderBytes
-	_, err = c.in.Peek(1)
-	return err
+// readsNothing is isQuiet for a socket that has no descriptor.
+func (c *conn) readsNothing() bool {
+	c.deadline = time.Unix(1, 0)
+	_ = c.socket.SetReadDeadline(c.deadline)
+	_, err := c.socket.Read(make([]byte, 1))
+	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // beginBody notes that the headers have gone to client.
@@ -101,11 +122,11 @@ func (c *conn) beginBody(client http.ResponseWriter) { c.client = client }
 // here, and so leaves in one piece.
 func (c *conn) Read(p []byte) (int, error) {
 	if c.client == nil {
-		if c.budget <= 0 {
+		if c.room <= 0 {
 			return 0, errProtocol
 		}
 		n, err := c.Conn.Read(p)
-		c.budget -= n
+		c.room -= n
 		return n, err
 	}
 	if !c.deadline.IsZero() {

@@ -3,48 +3,91 @@ package proxy
 import (
 	"context"
 	"crypto/tls"
+	"errors"
+	"fmt"
 	"net"
+	"sync/atomic"
+	"syscall"
 	"time"
 )
 
 // dialTimeout bounds the name lookup, the connection and the handshake together.
 const dialTimeout = 5 * time.Second
 
+var errNoDescriptor = fmt.Errorf("the budget of descriptors is spent: %w", syscall.EMFILE)
+
 // A dialError says that a request failed before any of it was sent.
 type dialError struct{ error }
 
 func (e dialError) Unwrap() error { return e.error }
 
-// dial connects to the upstream, looking its name up afresh. It returns the
-// connection to speak HTTP on, and the one beneath, which differ under TLS.
-func (p *Proxy) dial(ctx context.Context) (conn, socket net.Conn, err error) {
+// A link is a connection to the upstream, on either path.
+type link struct {
+	net.Conn           // to speak HTTP on
+	socket   net.Conn  // the one beneath, which differs under TLS
+	dialed   time.Time // when the dial began
+	budget   Budget
+	closed   atomic.Bool
+}
+
+// dial connects to the upstream. Its error is a dialError.
+func (p *Proxy) dial(ctx context.Context) (l *link, err error) {
 	// A dial takes a deep stack, which a request would keep while it is parked.
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		conn, socket, err = p.connect(ctx)
+		l, err = p.connect(ctx)
 	}()
 	<-done
 	if err == nil {
-		return conn, socket, nil
+		return l, nil
 	}
 	if ctx.Err() == nil {
 		p.dialLog.Do(func() { p.opts.Logger.WarnContext(ctx, "cannot connect to the upstream", "error", err) })
 	}
-	return nil, nil, dialError{err}
+	return nil, dialError{err}
 }
 
-func (p *Proxy) connect(ctx context.Context) (conn, socket net.Conn, err error) {
+func (p *Proxy) connect(ctx context.Context) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	socket, err = new(net.Dialer).DialContext(ctx, "tcp", p.addr)
-	if err != nil || p.tls == nil {
-		return socket, socket, err
+	return p.addresses.connect(ctx, p.connectTo)
+}
+
+func (p *Proxy) connectTo(ctx context.Context, addr string) (*link, error) {
+	l := &link{dialed: time.Now(), budget: p.opts.Budget}
+	if !l.budget.Take() {
+		return nil, errNoDescriptor
 	}
-	secure := tls.Client(socket, p.tls)
-	if err := secure.HandshakeContext(ctx); err != nil {
-		_ = socket.Close()
-		return nil, nil, err
+	socket, err := p.opts.Dial(ctx, "tcp", addr)
+	if err != nil {
+		l.budget.Return()
+		return nil, err
 	}
-	return secure, socket, nil
+	l.Conn, l.socket = socket, socket
+	if p.tls != nil {
+		secure := tls.Client(socket, p.tls)
+		if err := secure.HandshakeContext(ctx); err != nil {
+			_ = l.Close()
+			return nil, err
+		}
+		l.Conn = secure
+	}
+	return l, nil
+}
+
+// Close gives the descriptor back. It is idempotent.
+func (l *link) Close() error {
+	if l.closed.CompareAndSwap(false, true) {
+		defer l.budget.Return()
+	}
+	return l.Conn.Close()
+}
+
+// CloseWrite passes on the end of one direction of a tunnel.
+func (l *link) CloseWrite() error {
+	if half, ok := l.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
 }

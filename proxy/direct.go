@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"io"
 	"maps"
@@ -29,7 +30,7 @@ var (
 
 // serveDirect forwards a GET or HEAD that has no body.
 func (p *Proxy) serveDirect(w http.ResponseWriter, r *http.Request, path string) {
-	c, reused := p.direct.get()
+	c, reused := p.direct.get(p.notBefore(r))
 	for {
 		var err error
 		if !reused {
@@ -42,7 +43,7 @@ func (p *Proxy) serveDirect(w http.ResponseWriter, r *http.Request, path string)
 		case err == nil:
 			return
 		case errors.Is(err, errUnusable):
-			c, reused = p.direct.get()
+			c, reused = p.direct.get(p.notBefore(r))
 		default:
 			if err = resend(r, err); err != nil {
 				fail(w, r, err)
@@ -57,9 +58,9 @@ func (p *Proxy) serveDirect(w http.ResponseWriter, r *http.Request, path string)
 // or closed. An error means that the client has had no final response.
 func (p *Proxy) exchange(c *conn, w http.ResponseWriter, r *http.Request, path string, reused bool) error {
 	reusable := false
-	c.lookout.start(r.Context())
+	detach := context.AfterFunc(r.Context(), c.interrupt)
 	defer func() {
-		if clean := c.finish(); c.lookout.stop() && reusable && clean {
+		if clean := c.finish(); detach() && reusable && clean {
 			p.direct.put(c, c.dialed)
 		} else {
 			_ = c.Close()
@@ -71,12 +72,14 @@ func (p *Proxy) exchange(c *conn, w http.ResponseWriter, r *http.Request, path s
 		if errors.Is(err, errUnusable) {
 			return err
 		}
-		return orStale(err, reused, sent)
+		return p.roundTrip.orStale(err, reused, sent)
 	}
+	p.roundTrip.observe(sent)
 	resp, err := readResponse(c, w, r)
 	if err != nil {
 		return err
 	}
+	p.relocate(resp.Header, r)
 	relay(c, w, r, resp)
 	reusable = !resp.Close
 	return nil
@@ -143,12 +146,12 @@ func relay(c *conn, w http.ResponseWriter, r *http.Request, resp *http.Response)
 	for {
 		n, err := resp.Body.Read(*buf)
 		if _, err := w.Write((*buf)[:n]); err != nil {
-			panic(http.ErrAbortHandler)
+			abort(w, r)
 		}
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			cut(r)
+			cut(w, r)
 		}
 	}
 

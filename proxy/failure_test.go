@@ -76,7 +76,7 @@ func TestCutPollGoesBackThroughTheGate(t *testing.T) {
 			for head := p.head(); head != ""; head = p.head() {
 				lines <- strings.Fields(head)[1]
 				if n == 0 && strings.Contains(head, "live") {
-					time.Sleep(staleWithin)
+					time.Sleep(2 * staleWithin)
 					return
 				}
 				p.say(ok)

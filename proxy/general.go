@@ -1,9 +1,7 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"io"
 	"log"
 	"maps"
@@ -12,7 +10,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
@@ -22,10 +19,6 @@ const (
 	generalMaxRequests = 32
 	generalIdleTime    = 3 * time.Second
 )
-
-// A body of up to smallBody bytes is read first. net/http then sends it in one
-// write with the headers.
-const smallBody = 2 << 10
 
 // ReverseProxy logs errors that may quote a request. Those that matter reach the
 // gate as faults.
@@ -39,21 +32,35 @@ type clientConn struct {
 	requests int
 }
 
-func (p *Proxy) newTransport() *http.Transport {
+type linkKey struct{}
+
+// newTransport returns a transport that speaks HTTP on the link in its context.
+func newTransport(timeout time.Duration) *http.Transport {
 	return &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			conn, _, err := p.dial(ctx) // with TLS, if any, already in place
-			return conn, err
+			return timedLink{ctx.Value(linkKey{}).(*link), timeout}, nil
 		},
 		DisableCompression:     true,
 		ExpectContinueTimeout:  time.Second,
-		ResponseHeaderTimeout:  p.opts.ResponseTimeout,
+		ResponseHeaderTimeout:  timeout,
 		MaxResponseHeaderBytes: maxHeaderBytes,
 	}
 }
 
-// A trip is one request on the general path.
-type trip struct {
+// A timedLink gives up on an upstream that takes no more of a request. The
+// transport's own timeout starts only once all is written.
+type timedLink struct {
+	*link
+	timeout time.Duration
+}
+
+func (l timedLink) Write(p []byte) (int, error) {
+	_ = l.SetWriteDeadline(time.Now().Add(l.timeout)) // on a closed connection, the write fails too
+	return l.link.Write(p)
+}
+
+// An attempt is one request on the general path.
+type attempt struct {
 	proxy *Proxy
 	in    *http.Request
 	conn  *clientConn
@@ -63,14 +70,22 @@ type trip struct {
 
 // serveGeneral forwards any request.
 func (p *Proxy) serveGeneral(w http.ResponseWriter, r *http.Request, path string) {
-	t := &trip{proxy: p, in: r}
-	defer t.finish()
+	a := &attempt{proxy: p, in: r}
+	if err := a.connect(); err != nil {
+		fail(w, r, err)
+		return
+	}
+	defer a.finish(w)
 
 	header := make(http.Header, len(r.Header))
 	p.upstreamHeaders(r, func(name, value string) { header[name] = append(header[name], value) })
 	// ReverseProxy sees only the headers that it is to act on.
 	shown := *r
 	shown.Header = make(http.Header)
+	if r.ContentLength != 0 {
+		a.body.wrap(r)
+		shown.Body = &a.body
+	}
 	if wantsWebSocket(r) {
 		shown.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": r.Header["Upgrade"]}
 		maps.Copy(header, shown.Header)
@@ -79,12 +94,17 @@ func (p *Proxy) serveGeneral(w http.ResponseWriter, r *http.Request, path string
 	// ReverseProxy empties the header map after a 1xx.
 	own := maps.Clone(w.Header())
 	(&httputil.ReverseProxy{
-		Transport:  t,
+		Transport:  a,
 		BufferPool: generalBuffers{},
 		ErrorLog:   discardLog,
-		Rewrite:    func(pr *httputil.ProxyRequest) { t.rewrite(pr.Out, path, header) },
-		ModifyResponse: func(*http.Response) error {
+		Rewrite:    func(pr *httputil.ProxyRequest) { a.rewrite(pr.Out, path, header) },
+		ModifyResponse: func(resp *http.Response) error {
 			maps.Copy(w.Header(), own)
+			p.relocate(resp.Header, r)
+			if r.ProtoMajor == 1 && a.body.open.Load() {
+				// Or the server would read the rest of the body itself, before it answers.
+				w.Header().Set("Connection", "close")
+			}
 			noSniff(w.Header())
 			return nil
 		},
@@ -95,127 +115,93 @@ func (p *Proxy) serveGeneral(w http.ResponseWriter, r *http.Request, path string
 	}).ServeHTTP(w, &shown)
 }
 
-func (t *trip) rewrite(out *http.Request, path string, header http.Header) {
-	in := t.in.URL
-	out.URL = &url.URL{Scheme: "http", Host: t.proxy.opts.Upstream.Host, Opaque: path, RawQuery: in.RawQuery, ForceQuery: in.ForceQuery}
+func (a *attempt) rewrite(out *http.Request, path string, header http.Header) {
+	in := a.in.URL
+	out.URL = &url.URL{Scheme: "http", Host: a.proxy.opts.Upstream.Host, Opaque: path, RawQuery: in.RawQuery, ForceQuery: in.ForceQuery}
 	if strings.HasPrefix(path, "//") { // in Opaque, it would be taken for a host
 		out.URL.Opaque, out.URL.RawPath = "", path
 		out.URL.Path, _ = url.PathUnescape(path) // it has been parsed before
 	}
-	out.Host, out.Header, out.Trailer = "", header, t.in.Trailer
-	if out.Body != nil {
-		t.body.ReadCloser, t.body.left = out.Body, out.ContentLength
-		out.Body = &t.body
-	}
+	out.Host, out.Header, out.Trailer = "", header, a.in.Trailer
 }
 
 // RoundTrip implements http.RoundTripper.
-func (t *trip) RoundTrip(out *http.Request) (*http.Response, error) {
-	if n := out.ContentLength; 0 < n && n <= smallBody && len(out.Header["Expect"]) == 0 {
-		body := make([]byte, n)
-		if _, err := io.ReadFull(out.Body, body); err != nil {
-			return nil, bodyError{err}
-		}
-		out.Body = io.NopCloser(bytes.NewReader(body))
+func (a *attempt) RoundTrip(out *http.Request) (*http.Response, error) {
+	if err := a.preload(out); err != nil {
+		return nil, err
 	}
-	for fresh := false; ; fresh = true {
-		if err := t.connect(out.Context(), fresh); err != nil {
-			return nil, err
-		}
+	for {
+		a.conn.requests++
 		sent := time.Now()
-		resp, err := t.conn.RoundTrip(out)
+		resp, err := a.conn.RoundTrip(out)
 		switch {
 		case err != nil:
 		case resp.StatusCode == http.StatusSwitchingProtocols:
-			t.conn.requests = generalMaxRequests // a tunnel is never reused
+			a.conn.requests = generalMaxRequests // a tunnel is never reused
 			return resp, nil
 		case resp.StatusCode < http.StatusOK:
 			_ = resp.Body.Close()
 			return nil, errProtocol
 		default:
-			resp.Body = responseBody{resp.Body, t}
+			a.proxy.roundTrip.observe(sent)
+			resp.Body = responseBody{resp.Body, a}
 			return resp, nil
 		}
 
-		_ = t.conn.Close()
-		if err := t.body.failure.Load(); err != nil {
+		_ = a.conn.Close()
+		if err := a.body.failure.Load(); err != nil {
 			return nil, *err
 		}
-		if err := resend(t.in, orStale(err, t.conn.requests > 1, sent)); err != nil {
+		if err := resend(a.in, a.proxy.roundTrip.orStale(err, a.conn.requests > 1, sent)); err != nil {
+			return nil, err
+		}
+		if err := a.dial(); err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (t *trip) connect(ctx context.Context, fresh bool) error {
-	for t.conn = nil; t.conn == nil && !fresh; {
-		c, ok := t.proxy.general.get()
-		if fresh = !ok; ok && c.Err() == nil {
-			t.conn = c
+// connect finds a connection for the request, and leaves its body alone.
+func (a *attempt) connect() error {
+	for {
+		c, ok := a.proxy.general.get(a.proxy.notBefore(a.in))
+		if !ok {
+			return a.dial()
 		}
-	}
-	if t.conn == nil {
-		cc, err := t.proxy.transport.NewClientConn(ctx, "http", t.proxy.addr)
-		if err != nil {
-			return dialError{err}
+		if c.Err() == nil {
+			a.conn = c
+			return nil
 		}
-		t.conn = &clientConn{ClientConn: cc, dialed: time.Now()}
+		_ = c.Close()
 	}
-	t.conn.requests++
+}
+
+func (a *attempt) dial() error {
+	l, err := a.proxy.dial(a.in.Context())
+	if err != nil {
+		return err
+	}
+	cc, err := a.proxy.transport.NewClientConn(context.WithValue(context.Background(), linkKey{}, l), "http", "upstream:80")
+	if err != nil {
+		_ = l.Close()
+		return dialError{err}
+	}
+	a.conn = &clientConn{ClientConn: cc, dialed: l.dialed}
 	return nil
 }
 
 // finish puts the connection back, and aborts a response that was cut. ReverseProxy
 // does that too, but only under an http.Server, and without telling the gate.
-func (t *trip) finish() {
-	switch c := t.conn; {
-	case c == nil:
+func (a *attempt) finish(w http.ResponseWriter) {
+	switch c := a.conn; {
 	case c.Available() > 0 && c.requests < generalMaxRequests:
-		t.proxy.general.put(c, c.dialed)
+		a.proxy.general.put(c, c.dialed)
 	default:
 		_ = c.Close()
 	}
-	if t.cut && t.body.failure.Load() != nil {
-		panic(http.ErrAbortHandler) // the client's doing
-	} else if t.cut {
-		cut(t.in)
+	if a.cut && a.body.failure.Load() != nil {
+		abort(w, a.in) // the client's doing
+	} else if a.cut {
+		cut(w, a.in)
 	}
 }
-
-// A requestBody keeps the client's faults from being taken for the upstream's.
-type requestBody struct {
-	io.ReadCloser
-	left    int64 // negative if not known
-	failure atomic.Pointer[bodyError]
-}
-
-func (b *requestBody) Read(p []byte) (int, error) {
-	// The transport reads once more after the last byte. By then the response may
-	// have begun, and the server have closed the body.
-	if b.left == 0 {
-		return 0, io.EOF
-	}
-	n, err := b.ReadCloser.Read(p)
-	b.left -= int64(n)
-	if err != nil && !errors.Is(err, io.EOF) {
-		b.failure.Store(&bodyError{err})
-	}
-	return n, err
-}
-
-type responseBody struct {
-	io.ReadCloser
-	trip *trip
-}
-
-func (b responseBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.trip.cut = err != nil && !errors.Is(err, io.EOF)
-	return n, err
-}
-
-// generalBuffers lends ReverseProxy the direct path's buffers.
-type generalBuffers struct{}
-
-func (generalBuffers) Get() []byte    { return *bodyBuffers.get() }
-func (generalBuffers) Put(buf []byte) { bodyBuffers.put(&buf) }

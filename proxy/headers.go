@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"net"
 	"net/http"
 	"net/netip"
@@ -14,25 +15,17 @@ import (
 // upstreamHeaders calls add for each header field of the upstream's request, but
 // for those that frame it.
 func (p *Proxy) upstreamHeaders(r *http.Request, add func(name, value string)) {
-	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+	peer := peerOf(r)
 	trusted, connection := p.trusts(peer), r.Header["Connection"]
 	trace := p.traceHeaders(r)
 
 	var forwardedFor []string
-	host, proto := r.Host, "http"
-	if r.TLS != nil {
-		proto = "https"
-	}
 	for name, values := range r.Header {
 		switch {
 		case len(values) == 0, name == "Host", name == "Content-Length", hopByHop(name, connection):
-		case forwarding(name) && !trusted:
+		case forwarding(name) && !trusted, name == "X-Forwarded-Host", name == "X-Forwarded-Proto":
 		case name == "X-Forwarded-For":
 			forwardedFor = slices.Clip(values)
-		case name == "X-Forwarded-Host":
-			host = values[0]
-		case name == "X-Forwarded-Proto":
-			proto = values[0]
 		case trace[name] == nil:
 			addValid(add, name, values...)
 		}
@@ -47,11 +40,29 @@ func (p *Proxy) upstreamHeaders(r *http.Request, add func(name, value string)) {
 	if peer != "" {
 		addValid(add, "X-Forwarded-For", peer)
 	}
+	proto, host := clientOrigin(r, trusted)
 	addValid(add, "X-Forwarded-Host", host)
 	addValid(add, "X-Forwarded-Proto", proto)
 	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
 		add("Te", "trailers")
 	}
+}
+
+func peerOf(r *http.Request) string {
+	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return peer
+}
+
+// clientOrigin returns the scheme and the host that the client has asked for.
+func clientOrigin(r *http.Request, trusted bool) (proto, host string) {
+	proto, host = "http", r.Host
+	if r.TLS != nil {
+		proto = "https"
+	}
+	if !trusted {
+		return proto, host
+	}
+	return cmp.Or(r.Header.Get("X-Forwarded-Proto"), proto), cmp.Or(r.Header.Get("X-Forwarded-Host"), host)
 }
 
 // addValid leaves out what would break the request apart. The server has checked

@@ -20,26 +20,46 @@ type pool[C io.Closer] struct {
 	maxIdleTime time.Duration
 
 	mu     sync.Mutex
-	idle   []idler[C] // oldest first
+	idle   []idleConn[C] // oldest first
 	reaper *time.Timer
 	closed bool
 }
 
-type idler[C io.Closer] struct {
-	conn  C
-	since time.Time
+type idleConn[C io.Closer] struct {
+	conn          C
+	dialed, since time.Time
 }
 
-func (p *pool[C]) get() (c C, ok bool) {
+// get returns a connection dialed at notBefore or later. It closes one that is older
+// and looks no further, so that no request can empty the pool.
+func (p *pool[C]) get(notBefore time.Time) (c C, ok bool) {
+	e, ok := p.pop()
+	if ok && e.dialed.Before(notBefore) {
+		_ = e.conn.Close()
+		return c, false
+	}
+	return e.conn, ok
+}
+
+// closeOne closes an idle connection, and reports whether there was one.
+func (p *pool[C]) closeOne() bool {
+	e, ok := p.pop()
+	if ok {
+		_ = e.conn.Close()
+	}
+	return ok
+}
+
+func (p *pool[C]) pop() (e idleConn[C], ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	last := len(p.idle) - 1
 	if last < 0 {
-		return c, false
+		return e, false
 	}
-	c, p.idle[last] = p.idle[last].conn, idler[C]{}
+	e, p.idle[last] = p.idle[last], idleConn[C]{}
 	p.idle = p.idle[:last]
-	return c, true
+	return e, true
 }
 
 // put keeps c, or closes it if it is too old or there is no room.
@@ -48,7 +68,7 @@ func (p *pool[C]) put(c C, dialed time.Time) {
 	p.mu.Lock()
 	keep := !p.closed && len(p.idle) < maxIdle && now.Sub(dialed) < maxAge
 	if keep {
-		p.idle = append(p.idle, idler[C]{c, now})
+		p.idle = append(p.idle, idleConn[C]{c, dialed, now})
 		p.scheduleLocked()
 	}
 	p.mu.Unlock()

@@ -25,7 +25,7 @@ func TestPoolRetiresIdleAndOldConnections(t *testing.T) {
 			if time.Since(dialed) > p.maxIdleTime && !idle.closed.Load() {
 				t.Fatal("an idle connection outlived its time")
 			}
-			c, _ := p.get()
+			c, _ := p.get(time.Time{})
 			equal(t, "connection", c, busy)
 			p.put(busy, dialed)
 		}

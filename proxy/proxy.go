@@ -2,12 +2,15 @@
 // knows nothing of shapes.
 //
 // It is transparent: the target goes byte for byte, bodies are never decoded, and
-// only hop-by-hop and forwarding headers change. A response that is cut upstream
-// is cut for the client too.
+// only hop-by-hop and forwarding headers change, and a Location that names the
+// upstream. A response that is cut upstream is cut for the client too.
 //
 // Unlike net/http's transport it never sends a request twice behind the gate's
 // back. It reports what goes wrong through [middleware.Report], and resends only
-// a GET or HEAD that found a reused connection closed.
+// a GET or HEAD that found a reused connection closed. It reads nothing of a body
+// until it has a connection, so a request that could not be sent is still whole.
+//
+// Where the upstream's name has several addresses, it keeps to one while that works.
 //
 // A GET or HEAD without a body, which is nearly all of a sync service's traffic,
 // takes the direct path: its own goroutine writes it and reads the response, and
@@ -17,6 +20,7 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -36,7 +40,8 @@ import (
 type Options struct {
 	// Upstream is an http or https URL, with an optional base path. Required.
 	Upstream *url.URL
-	// ResponseTimeout bounds the wait for the upstream's headers. Default 120s.
+	// ResponseTimeout bounds the wait for the upstream's headers, from the end of the
+	// request's body, and each wait for it to take more of that body. Default 120s.
 	ResponseTimeout time.Duration
 	// TLS configures connections to an https upstream. Default: the system's roots.
 	TLS *tls.Config
@@ -46,6 +51,11 @@ type Options struct {
 	// Propagator writes the request's trace context into the upstream's request.
 	// Default none: trace headers pass like any other.
 	Propagator propagation.TextMapPropagator
+	// Dial opens a connection. It is given the upstream's host and port as they are,
+	// and the proxy then looks no name up. Default: a net.Dialer's.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Budget is asked for each connection, and may close idle ones. Default: no limit.
+	Budget Budget
 	// Logger is told why the upstream cannot be reached, at most once in 10s.
 	// Default none.
 	Logger *slog.Logger
@@ -55,14 +65,16 @@ type Options struct {
 // safe for concurrent use.
 type Proxy struct {
 	opts     Options
-	addr     string      // host and port
 	basePath string      // escaped, with no slash at its end
 	tls      *tls.Config // nil for http
 
-	direct    pool[*conn]
-	general   pool[*clientConn]
-	transport *http.Transport // makes the general path's connections, and pools none
-	dialLog   rate.Sometimes
+	addresses   *addressBook
+	roundTrip   roundTrip
+	direct      pool[*conn]
+	general     pool[*clientConn]
+	transport   *http.Transport // makes the general path's connections, and pools none
+	dialLog     rate.Sometimes
+	leaveBudget func()
 }
 
 // New returns a proxy, or an error that says what is wrong with the options.
@@ -78,23 +90,28 @@ func New(opts Options) (*Proxy, error) {
 	}
 	opts.ResponseTimeout = cmp.Or(opts.ResponseTimeout, 120*time.Second)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	opts.Budget = cmp.Or[Budget](opts.Budget, unlimited{})
+	lookup := func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
+	if opts.Dial == nil {
+		opts.Dial, lookup = new(net.Dialer).DialContext, net.DefaultResolver.LookupHost
+	}
 
 	p := &Proxy{
-		opts:     opts,
-		addr:     net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80")),
-		basePath: strings.TrimRight(u.EscapedPath(), "/"),
-		direct:   pool[*conn]{maxIdleTime: directIdleTime},
-		general:  pool[*clientConn]{maxIdleTime: generalIdleTime},
-		dialLog:  rate.Sometimes{Interval: 10 * time.Second},
+		opts:      opts,
+		addresses: &addressBook{host: u.Hostname(), port: cmp.Or(u.Port(), defaultPort(u.Scheme)), lookup: lookup, logger: opts.Logger},
+		basePath:  strings.TrimRight(u.EscapedPath(), "/"),
+		direct:    pool[*conn]{maxIdleTime: directIdleTime},
+		general:   pool[*clientConn]{maxIdleTime: generalIdleTime},
+		dialLog:   rate.Sometimes{Interval: 10 * time.Second},
 	}
 	if u.Scheme == "https" {
-		p.addr = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443"))
 		p.tls = cmp.Or(opts.TLS, &tls.Config{}).Clone()
 		p.tls.ServerName = cmp.Or(p.tls.ServerName, u.Hostname())
 		p.tls.NextProtos = []string{"http/1.1"}
 		p.tls.ClientSessionCache = cmp.Or(p.tls.ClientSessionCache, tls.NewLRUClientSessionCache(0))
 	}
-	p.transport = p.newTransport()
+	p.transport = newTransport(opts.ResponseTimeout)
+	p.leaveBudget = opts.Budget.OnShortage(func() bool { return p.general.closeOne() || p.direct.closeOne() })
 	return p, nil
 }
 
@@ -104,7 +121,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	path, err := p.upstreamPath(r)
 	switch {
 	case err != nil:
-		reply(w, http.StatusBadRequest, err.Error())
+		answer(w, r, http.StatusBadRequest, err.Error())
 	case resendable(r) && !wantsWebSocket(r):
 		p.serveDirect(w, r, path)
 	default:
@@ -112,13 +129,23 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// Forwards tells a gate that the proxy takes any path, so that health may be asked
+// through it.
+func (*Proxy) Forwards() {}
+
 // Close closes the idle connections, and each of the others when its request ends.
 func (p *Proxy) Close() {
+	p.leaveBudget()
 	p.direct.close()
 	p.general.close()
 }
 
-// resendable reports whether sending r twice can do no harm.
-func resendable(r *http.Request) bool {
-	return r.ContentLength == 0 && (r.Method == http.MethodGet || r.Method == http.MethodHead)
+// notBefore returns the age limit of the connections that r may use. Older ones may
+// lead to an instance that has been replaced.
+func (p *Proxy) notBefore(r *http.Request) time.Time {
+	gate, moved := time.Time{}, p.addresses.lastMove()
+	if gate.After(moved) {
+		return gate
+	}
+	return moved
 }

@@ -12,8 +12,9 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/edge"
 )
 
-// adminConnections is room for probes, scrapers and a team's dashboards.
-const adminConnections = 256
+// descriptors is shared by the clients' listener and every proxy, as the limit on
+// open files is the whole process's.
+var descriptors = edge.NewBudget(edge.FileLimit())
 
 // listen binds the clients' address and the admin address.
 func (s *service) listen() (front, back *edge.Server, err error) {
@@ -21,7 +22,9 @@ func (s *service) listen() (front, back *edge.Server, err error) {
 	opts := edge.Options{
 		Addr:           string(cfg.ListenAddr),
 		Logger:         s.logger,
+		Budget:         descriptors,
 		MaxConnections: s.connectionLimit(),
+		MaxRefused:     descriptors.RefusedConnections(),
 		MaxHeaderSize:  int(cfg.MaxHeaderSize),
 		MaxBodySize:    int64(cfg.MaxBodySize),
 		HeaderTimeout:  cfg.HeaderTimeout,
@@ -31,7 +34,7 @@ func (s *service) listen() (front, back *edge.Server, err error) {
 		MinBodyRate:    int64(cfg.MinBodyRate),
 	}
 	if cfg.TLSCertFile != "" {
-		if opts.TLS, err = edge.ServerTLS(cfg.TLSCertFile, cfg.TLSKeyFile, s.logger); err != nil {
+		if opts.Certificate, err = edge.LoadCertificate(cfg.TLSCertFile, cfg.TLSKeyFile, s.logger); err != nil {
 			return nil, nil, fmt.Errorf("%sTLS_CERT_FILE and %[1]sTLS_KEY_FILE must be a certificate and its key, in PEM: %w", config.Prefix, err)
 		}
 	}
@@ -44,7 +47,8 @@ func (s *service) listen() (front, back *edge.Server, err error) {
 	back, err = edge.Listen(edge.Options{
 		Addr:           string(cfg.AdminAddr),
 		Logger:         s.logger,
-		MaxConnections: adminConnections,
+		MaxConnections: descriptors.AdminConnections(),
+		MaxRefused:     descriptors.RefusedConnections(),
 		MaxHeaderSize:  64 << 10,
 		MaxBodySize:    1 << 20,
 		HeaderTimeout:  10 * time.Second,
@@ -64,9 +68,9 @@ func (s *service) listen() (front, back *edge.Server, err error) {
 // connectionLimit returns MAX_CONNECTIONS, or fewer if the process may not open
 // that many files, and then warns.
 func (s *service) connectionLimit() int {
-	permits := s.cfg.InitialLimit + s.cfg.ExistingLimit + s.cfg.SubsetLimit
-	files := edge.FileLimit()
-	limit, needed := edge.Fit(files, s.cfg.MaxConnections, permits)
+	permits := (s.cfg.InitialLimit + s.cfg.ExistingLimit + s.cfg.SubsetLimit) * len(s.shards)
+	files := descriptors.Files()
+	limit, needed := descriptors.Fit(s.cfg.MaxConnections, permits)
 	if files < needed {
 		s.logger.Warn("the limit on open files is too low for the settings; raise it (ulimit -n, LimitNOFILE) or lower GATEKEEPER_MAX_CONNECTIONS",
 			"file_limit", files, "files_needed", needed, "connection_limit", limit)

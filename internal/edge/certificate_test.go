@@ -4,7 +4,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -54,12 +53,12 @@ func (p pair) issue(t *testing.T, name string) *x509.CertPool {
 	return roots
 }
 
-func (p pair) load(t *testing.T, logger *slog.Logger) *tls.Config {
-	config, err := ServerTLS(p.cert, p.key, logger)
+func (p pair) load(t *testing.T, logger *slog.Logger) *Certificate {
+	certificate, err := LoadCertificate(p.cert, p.key, logger)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return config
+	return certificate
 }
 
 func TestRenewedCertificateIsPresentedOnceItIsWhole(t *testing.T) {
@@ -68,10 +67,10 @@ func TestRenewedCertificateIsPresentedOnceItIsWhole(t *testing.T) {
 		live, renewed := newPair(t), newPair(t)
 		live.issue(t, "old")
 		renewed.issue(t, "new")
-		config := live.load(t, slog.New(slog.NewTextHandler(&log, nil)))
+		certificate := live.load(t, slog.New(slog.NewTextHandler(&log, nil)))
 		presented := func() string {
 			time.Sleep(time.Second)
-			return must(config.GetCertificate(nil)).Leaf.Subject.CommonName
+			return must(certificate.present(nil)).Leaf.Subject.CommonName
 		}
 		expect(t, presented(), "old")
 
@@ -90,6 +89,22 @@ func TestRenewedCertificateIsPresentedOnceItIsWhole(t *testing.T) {
 	})
 }
 
+func TestReloadDoesNotWaitForAHandshake(t *testing.T) {
+	var log strings.Builder
+	files := newPair(t)
+	files.issue(t, "old")
+	certificate := files.load(t, slog.New(slog.NewTextHandler(&log, nil)))
+	s := start(t, hello, func(o *Options) { o.Certificate = certificate })
+	files.issue(t, "new")
+	s.ReloadCertificate()
+	_ = os.Remove(files.cert)
+	s.ReloadCertificate()
+	expect(t, certificate.current.Load().Leaf.Subject.CommonName, "new")
+	if got := log.String(); !strings.Contains(got, "certificate reloaded") || !strings.Contains(got, "not reloaded") {
+		t.Errorf("got the log %q, want one reload and one warning", got)
+	}
+}
+
 func TestBadCertificateStopsTheStart(t *testing.T) {
 	one, other := newPair(t), newPair(t)
 	one.issue(t, "one")
@@ -102,7 +117,7 @@ func TestBadCertificateStopsTheStart(t *testing.T) {
 		"missing":       {one.cert, one.key + ".gone"},
 		"empty":         {empty, one.key},
 	} {
-		if _, err := ServerTLS(files.cert, files.key, slog.New(slog.DiscardHandler)); err == nil {
+		if _, err := LoadCertificate(files.cert, files.key, slog.New(slog.DiscardHandler)); err == nil {
 			t.Errorf("%s: got no error", name)
 		}
 	}

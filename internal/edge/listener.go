@@ -1,41 +1,36 @@
 package edge
 
 import (
-	"context"
-	"crypto/tls"
-	"log/slog"
 	"net"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/gatekeeper/gatekeeper/internal/stall"
 )
 
-// A connection over the limit is kept just long enough to be told so. Past
-// maxExcess of those, the next is closed without a word.
-const (
-	maxExcess  = 128
-	excessLife = 2 * time.Second
-)
+// excessLife is how long a connection over the limit is kept, to be told so.
+const excessLife = 2 * time.Second
 
 // A listener counts its connections, and watches what is written to them.
 type listener struct {
 	*net.TCPListener
-	limit  int64
-	stall  time.Duration
-	logger *slog.Logger
+	opts    *Options
+	monitor *stall.Monitor
 
 	open, excess, refused atomic.Int64
 	warning               rate.Sometimes
 }
 
-func newListener(socket *net.TCPListener, opts Options) *listener {
+func newListener(socket *net.TCPListener, opts *Options) *listener {
 	return &listener{
 		TCPListener: socket,
-		limit:       int64(opts.MaxConnections),
-		stall:       opts.StallTimeout,
-		logger:      opts.Logger,
-		warning:     rate.Sometimes{Interval: time.Minute},
+		opts:        opts,
+		// The gate cuts a stalled holder at StallTimeout. Coming a little later
+		// leaves that to the gate, which can say why the permit ended.
+		monitor: stall.NewMonitor(opts.StallTimeout + opts.StallTimeout/2),
+		warning: rate.Sometimes{Interval: time.Minute},
 	}
 }
 
@@ -47,15 +42,19 @@ func (l *listener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if l.open.Load() < l.limit {
-			return newConn(socket, &l.open, l.stall), nil
+		open := l.open.Load()
+		if open < int64(l.opts.MaxConnections) && (l.opts.Budget == nil || l.opts.Budget.Take()) {
+			l.open.Add(1)
+			return newConn(socket, l), nil
 		}
 		refused := l.refused.Add(1)
 		l.warning.Do(func() {
-			l.logger.Warn("refusing connections over the limit", "addr", l.Addr().String(), "limit", l.limit, "refused_total", refused)
+			l.opts.Logger.Warn("refusing connections over the limit, or for lack of files",
+				"addr", l.Addr().String(), "open", open, "limit", l.opts.MaxConnections, "refused_total", refused)
 		})
-		if l.excess.Load() < maxExcess {
-			c := newConn(socket, &l.excess, l.stall)
+		if l.excess.Load() < int64(l.opts.MaxRefused) {
+			l.excess.Add(1)
+			c := newConn(socket, l)
 			c.expiry = time.AfterFunc(excessLife, func() { _ = socket.Close() })
 			return c, nil
 		}
@@ -63,52 +62,15 @@ func (l *listener) Accept() (net.Conn, error) {
 	}
 }
 
-// A conn hides the ReadFrom of its socket, which would go round Write.
-type conn struct {
-	net.Conn
-	count    *atomic.Int64
-	closed   atomic.Bool
-	expiry   *time.Timer // set if the connection is over the limit
-	watchdog watchdog
-}
-
-func newConn(socket *net.TCPConn, count *atomic.Int64, stall time.Duration) *conn {
-	count.Add(1)
-	c := &conn{Conn: socket, count: count}
-	c.watchdog = watchdog{timeout: stall, cut: func() {
-		_ = socket.SetLinger(0) // or the kernel keeps the unsent bytes for minutes
-		_ = socket.Close()
-	}}
-	return c
-}
-
-func (c *conn) Write(p []byte) (int, error) { return c.watchdog.write(c.Conn, p) }
-
-// CloseWrite lets net/http end its side first, so that the client can still
-// read an answer to a request that was not read to its end.
-func (c *conn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
-
-func (c *conn) Close() error {
-	if c.closed.CompareAndSwap(false, true) {
-		c.count.Add(-1)
-		if c.expiry != nil {
-			c.expiry.Stop()
-		}
+// release takes a closed connection off the count.
+func (l *listener) release(c *conn) {
+	if c.excess() {
+		c.expiry.Stop()
+		l.excess.Add(-1)
+		return
 	}
-	return c.Conn.Close()
-}
-
-type excessKey struct{}
-
-// markExcess lets the requests of a connection know that it is over the limit.
-func markExcess(ctx context.Context, c net.Conn) context.Context {
-	if secure, ok := c.(*tls.Conn); ok {
-		c = secure.NetConn()
+	if l.opts.Budget != nil {
+		l.opts.Budget.Return()
 	}
-	if c.(*conn).expiry == nil {
-		return ctx
-	}
-	return context.WithValue(ctx, excessKey{}, true)
+	l.open.Add(-1)
 }
-
-func isExcess(ctx context.Context) bool { return ctx.Value(excessKey{}) != nil }

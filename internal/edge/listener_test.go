@@ -34,10 +34,10 @@ func TestSilentConnectionsOverTheLimitHarmNobody(t *testing.T) {
 	s := start(t, hello, func(o *Options) { o.MaxConnections = 1 })
 	occupant := dial(t, s, "")
 	var excess []io.Reader
-	for range 2 * maxExcess {
+	for range 2 * maxRefused {
 		excess = append(excess, dial(t, s, ""))
-		if held := s.listener.excess.Load(); held > maxExcess {
-			t.Fatalf("%d connections over the limit are held, want at most %d", held, maxExcess)
+		if held := s.listener.excess.Load(); held > maxRefused {
+			t.Fatalf("%d connections over the limit are held, want at most %d", held, maxRefused)
 		}
 	}
 	_, _ = io.WriteString(occupant, get)
@@ -62,13 +62,13 @@ func TestShedClosesConnectionsButKeepsAnswering(t *testing.T) {
 
 func TestClientsNeverTakeTheLastFiles(t *testing.T) {
 	for _, c := range []struct{ files, clients, upstream, limit, needed int }{
-		{files: 1 << 20, clients: 200000, upstream: 10364, limit: 200000, needed: 210876},
-		{files: 65536, clients: 200000, upstream: 10364, limit: 56832, needed: 210876},
-		{files: 65536, clients: 200000, upstream: 100, limit: 64924, needed: 200612},
-		{files: 1024, clients: 200000, upstream: 10364, limit: 640, needed: 210876},
-		{files: 1024, clients: 100, upstream: 100, limit: 100, needed: 712},
+		{files: 1 << 20, clients: 200000, upstream: 10364, limit: 200000, needed: 211388},
+		{files: 65536, clients: 200000, upstream: 10364, limit: 56320, needed: 211388},
+		{files: 65536, clients: 200000, upstream: 100, limit: 64412, needed: 201124},
+		{files: 1024, clients: 200000, upstream: 10364, limit: 640, needed: 211388},
+		{files: 1024, clients: 100, upstream: 100, limit: 100, needed: 1224},
 	} {
-		if limit, needed := Fit(c.files, c.clients, c.upstream); limit != c.limit || needed != c.needed {
+		if limit, needed := NewBudget(c.files).Fit(c.clients, c.upstream); limit != c.limit || needed != c.needed {
 			t.Errorf("got limit %d and needed %d, want %+v", limit, needed, c)
 		}
 	}

@@ -26,15 +26,17 @@ const (
 	connectionWindow = 3 << 20
 )
 
-// Options configures a Server. All but TLS and MinBodyRate must be set.
+// Options configures a Server. All but Certificate, Budget and MinBodyRate must be set.
 type Options struct {
-	Addr   string
-	TLS    *tls.Config // nil serves HTTP/1.1, and HTTP/2 by prior knowledge, in the clear
-	Logger *slog.Logger
+	Addr        string
+	Certificate *Certificate // nil serves HTTP/1.1, and HTTP/2 by prior knowledge, in the clear
+	Logger      *slog.Logger
 
-	MaxConnections int   // more get 503
-	MaxHeaderSize  int   // more gets 431
-	MaxBodySize    int64 // more gets 413, or fails the handler's read with *http.MaxBytesError
+	Budget         *Budget // what its connections draw on, if anything; more get 503
+	MaxConnections int     // more get 503
+	MaxRefused     int     // that are being told so; more are closed without a word
+	MaxHeaderSize  int     // more gets 431
+	MaxBodySize    int64   // more gets 413, or fails the handler's read with *http.MaxBytesError
 
 	HeaderTimeout time.Duration // for a handshake, and for a request's headers
 	IdleTimeout   time.Duration // between requests
@@ -60,25 +62,24 @@ func Listen(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The gate cuts a stalled holder at StallTimeout. Coming a little later
-	// leaves that to the gate, which can say why the permit ended.
-	opts.StallTimeout += opts.StallTimeout / 2
-
-	s := &Server{opts: opts, listener: newListener(socket.(*net.TCPListener), opts)}
+	s := &Server{opts: opts}
+	s.listener = newListener(socket.(*net.TCPListener), &s.opts)
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
-	protocols.SetHTTP2(opts.TLS != nil)
-	protocols.SetUnencryptedHTTP2(opts.TLS == nil)
+	protocols.SetHTTP2(opts.Certificate != nil)
+	protocols.SetUnencryptedHTTP2(opts.Certificate == nil)
 	s.server = &http.Server{
 		Handler:                      http.HandlerFunc(s.serveHTTP),
 		DisableGeneralOptionsHandler: true,
 		Protocols:                    &protocols,
-		TLSConfig:                    opts.TLS.Clone(),
 		MaxHeaderBytes:               opts.MaxHeaderSize,
 		ReadHeaderTimeout:            opts.HeaderTimeout,
 		IdleTimeout:                  opts.IdleTimeout,
-		ConnContext:                  markExcess,
+		ConnContext:                  withConn,
 		ErrorLog:                     log.New(serverLog{opts.Logger}, "", 0),
+	}
+	if opts.Certificate != nil {
+		s.server.TLSConfig = &tls.Config{GetCertificate: opts.Certificate.present}
 	}
 	s.server.HTTP2 = &http.HTTP2Config{
 		MaxConcurrentStreams:          maxStreams,
@@ -93,7 +94,7 @@ func (s *Server) Addr() string { return s.listener.Addr().String() }
 
 // URL returns the server's base URL.
 func (s *Server) URL() string {
-	if s.opts.TLS != nil {
+	if s.opts.Certificate != nil {
 		return "https://" + s.Addr()
 	}
 	return "http://" + s.Addr()
@@ -108,7 +109,7 @@ func (s *Server) Refused() int64 { return s.listener.refused.Load() }
 // Serve answers requests with next until Shutdown or Close, and then returns nil.
 func (s *Server) Serve(next http.Handler) (err error) {
 	s.next = next
-	if s.opts.TLS != nil {
+	if s.opts.Certificate != nil {
 		err = s.server.ServeTLS(s.listener, "", "")
 	} else {
 		err = s.server.Serve(s.listener)
@@ -117,6 +118,14 @@ func (s *Server) Serve(next http.Handler) (err error) {
 		return nil
 	}
 	return err
+}
+
+// ReloadCertificate reads the certificate's files at once, if there are any, and
+// logs the result.
+func (s *Server) ReloadCertificate() {
+	if s.opts.Certificate != nil {
+		s.opts.Certificate.reload()
+	}
 }
 
 // Shed closes idle connections, and from now on each other one after its
@@ -136,25 +145,40 @@ func (s *Server) Close() {
 	_ = s.listener.Close() // in case Serve never ran
 }
 
-// serveHTTP adds nothing but three comparisons to the usual request, an
-// HTTP/1.1 GET.
 func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.ProtoMajor == 2 || r.ContentLength != 0 || s.listener.excess.Load() > 0 {
-		s.serveGuarded(w, r)
-		return
+	switch {
+	case r.ProtoMajor == 2:
+		s.serveStream(w, r)
+	case r.ProtoMinor == 0:
+		s.serveUnframed(w, r)
+	case r.ContentLength != 0 || s.listener.excess.Load() > 0:
+		s.serveLimited(w, r)
+	default:
+		s.next.ServeHTTP(w, r)
 	}
-	s.next.ServeHTTP(w, r)
 }
 
-func (s *Server) serveGuarded(w http.ResponseWriter, r *http.Request) {
-	if r.ProtoMajor == 2 {
-		stream := newStream(w, s.opts.StallTimeout)
-		defer stream.detach()
-		s.serveLimited(stream, r)
-		stream.finish()
-		return
-	}
+func (s *Server) serveStream(w http.ResponseWriter, r *http.Request) {
+	stream := newStream(w, r, s.listener.monitor)
+	defer stream.detach()
+	s.serveLimited(stream, r)
+	stream.finish()
+}
+
+// serveUnframed serves HTTP/1.0, in which a close is how a whole body ends. Until
+// the handler has returned, any close is a reset, even that of a killed process.
+func (s *Server) serveUnframed(w http.ResponseWriter, r *http.Request) {
+	c, whole := connOf(r.Context()), false
+	_ = c.socket().SetLinger(0)
+	defer func() {
+		if whole {
+			_ = c.socket().SetLinger(-1)
+		} else {
+			c.reset() // before TLS announces an orderly close
+		}
+	}()
 	s.serveLimited(w, r)
+	whole = true
 }
 
 func (s *Server) serveLimited(w http.ResponseWriter, r *http.Request) {
@@ -165,7 +189,7 @@ func (s *Server) serveLimited(w http.ResponseWriter, r *http.Request) {
 		r.Body = body
 	}
 	switch {
-	case isExcess(r.Context()):
+	case s.listener.excess.Load() > 0 && connOf(r.Context()).excess():
 		refuseConnection(w, r)
 	case r.ContentLength > s.opts.MaxBodySize:
 		refuseBody(w, r, s.opts.MaxBodySize)

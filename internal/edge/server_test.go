@@ -20,8 +20,9 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const (
-	short    = 200 * time.Millisecond // a limit that a test means to hit
-	patience = 20 * time.Second       // how long a test waits for what must happen
+	maxRefused = 128
+	short      = 200 * time.Millisecond // a limit that a test means to hit
+	patience   = 20 * time.Second       // how long a test waits for what must happen
 )
 
 // start serves handler with limits that no test hits, but for those that tune sets.
@@ -29,7 +30,7 @@ func start(t testing.TB, handler http.HandlerFunc, tune func(*Options)) *Server 
 	t.Helper()
 	opts := Options{
 		Addr: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler),
-		MaxConnections: 100, MaxHeaderSize: 8 << 10, MaxBodySize: 1 << 20,
+		MaxConnections: 100, MaxRefused: maxRefused, MaxHeaderSize: 8 << 10, MaxBodySize: 1 << 20,
 		HeaderTimeout: time.Hour, IdleTimeout: time.Hour, StallTimeout: time.Hour, BodyTimeout: time.Hour,
 	}
 	tune(&opts)
@@ -83,7 +84,7 @@ func (w wire) serve(t *testing.T, handler http.HandlerFunc, tune func(*Options))
 		if w.secure {
 			files := newPair(t)
 			transport.TLSClientConfig = &tls.Config{RootCAs: files.issue(t, "gate")}
-			opts.TLS = files.load(t, opts.Logger)
+			opts.Certificate = files.load(t, opts.Logger)
 		}
 		tune(opts)
 	})
@@ -224,7 +225,7 @@ func TestQuietConnectionsAreClosed(t *testing.T) {
 		"no handshake": {"", func(o *Options) {
 			files := newPair(t)
 			files.issue(t, "gate")
-			o.HeaderTimeout, o.TLS = short, files.load(t, o.Logger)
+			o.HeaderTimeout, o.Certificate = short, files.load(t, o.Logger)
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -245,7 +246,7 @@ func TestOnlyFaultsOfOursAreLoggedAsErrors(t *testing.T) {
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: files.issue(t, "gate")}}}
 	s := start(t, func(http.ResponseWriter, *http.Request) { panic("boom") }, func(o *Options) {
 		o.Logger = slog.New(slog.NewTextHandler(&log, nil))
-		o.TLS = files.load(t, o.Logger)
+		o.Certificate = files.load(t, o.Logger)
 	})
 	expect(t, readAnswer(dial(t, s, get)), "400") // not TLS
 	if _, err := client.Get(s.URL()); err == nil {

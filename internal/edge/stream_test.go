@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -80,25 +78,4 @@ func TestStreamWithNoCreditIsResetAfterItsHandler(t *testing.T) {
 			return
 		}
 	}
-}
-
-func TestOnlyAStalledWriteIsCut(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		server, client := net.Pipe()
-		d := watchdog{timeout: 30 * time.Second, cut: func() { server.Close() }}
-		go func() {
-			for range 10 {
-				time.Sleep(29 * time.Second)
-				_, _ = io.CopyN(io.Discard, client, piece)
-			}
-		}()
-		if n, err := d.write(server, make([]byte, 10*piece)); n != 10*piece || err != nil {
-			t.Fatalf("a slow client got %d bytes and %v, want all", n, err)
-		}
-		time.Sleep(time.Hour)
-		began := time.Now()
-		if _, err := d.write(server, []byte("x")); err == nil || time.Since(began) != d.timeout {
-			t.Errorf("a stalled write gave %v after %v, want an error after %v", err, time.Since(began), d.timeout)
-		}
-	})
 }

@@ -1,0 +1,67 @@
+package edge
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/stall"
+)
+
+// A conn is a client's connection. It hides the ReadFrom of its socket, which would
+// go round Write.
+type conn struct {
+	net.Conn
+	listener *listener
+	meter    stall.Meter
+	unwatch  func()
+	expiry   *time.Timer // set if the connection is over the limit
+	closed   atomic.Bool
+}
+
+func newConn(socket *net.TCPConn, l *listener) *conn {
+	c := &conn{Conn: socket, listener: l}
+	c.meter.BindConn(socket)
+	c.unwatch = l.monitor.Watch(&c.meter, c.reset)
+	return c
+}
+
+func (c *conn) Write(p []byte) (int, error) { return c.meter.Write(c.Conn, p) }
+
+// CloseWrite lets net/http end its side first, so that the client can still
+// read an answer to a request that was not read to its end.
+func (c *conn) CloseWrite() error { return c.socket().CloseWrite() }
+
+func (c *conn) Close() error {
+	if c.closed.CompareAndSwap(false, true) {
+		c.unwatch()
+		defer c.listener.release(c)
+	}
+	return c.Conn.Close()
+}
+
+// reset ends the connection as failed. It also frees the unsent bytes, which the
+// kernel would keep for minutes.
+func (c *conn) reset() {
+	_ = c.socket().SetLinger(0)
+	_ = c.Conn.Close()
+}
+
+func (c *conn) socket() *net.TCPConn { return c.Conn.(*net.TCPConn) }
+
+func (c *conn) excess() bool { return c.expiry != nil }
+
+type connKey struct{}
+
+// withConn lets the requests of a connection find it.
+func withConn(ctx context.Context, nc net.Conn) context.Context {
+	if secure, ok := nc.(*tls.Conn); ok {
+		nc = secure.NetConn()
+	}
+	c := nc.(*conn)
+	return context.WithValue(stall.WithConn(ctx, c.socket()), connKey{}, c)
+}
+
+func connOf(ctx context.Context) *conn { return ctx.Value(connKey{}).(*conn) }
