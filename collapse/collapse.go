@@ -15,7 +15,6 @@
 package collapse
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"sync"
@@ -25,26 +24,6 @@ import (
 	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
-
-// Options configures a [Collapser]. The zero value suits Electric.
-type Options struct {
-	// Protocol says which requests are long polls. Default [protocol.Electric].
-	Protocol protocol.Protocol
-	// MaxFollowers bounds the polls that follow another, in all. Past it, a poll
-	// goes on by itself, and needs a permit. Default 100,000.
-	MaxFollowers int
-	// StallTimeout is how long a follower may accept nothing before it is cut.
-	// Default 30s.
-	StallTimeout time.Duration
-}
-
-// Stats is what a [Collapser] has done.
-type Stats struct {
-	// Followers counts the polls that are waiting for another's response.
-	Followers int
-	// Shared counts the polls that have been answered with another's response.
-	Shared uint64
-}
 
 // A Collapser is the middleware. It is safe for concurrent use, and keeps no
 // goroutine running.
@@ -60,16 +39,10 @@ type Collapser struct {
 
 // New returns a collapser, or an error that names the bad option.
 func New(opts Options) (*Collapser, error) {
-	switch {
-	case opts.MaxFollowers < 0:
-		return nil, fmt.Errorf("collapse: option MaxFollowers is %d: must be at least 1", opts.MaxFollowers)
-	case opts.StallTimeout < 0:
-		return nil, fmt.Errorf("collapse: option StallTimeout is %v: must be above 0s", opts.StallTimeout)
-	case opts.Protocol == nil:
-		opts.Protocol = protocol.Electric()
+	opts, err := opts.filled()
+	if err != nil {
+		return nil, fmt.Errorf("collapse: %w", err)
 	}
-	opts.MaxFollowers = cmp.Or(opts.MaxFollowers, 100_000)
-	opts.StallTimeout = cmp.Or(opts.StallTimeout, 30*time.Second)
 	return &Collapser{opts: opts, groups: make(map[protocol.Key]*group), private: privateShapes{protocol: opts.Protocol}}, nil
 }
 
