@@ -1,9 +1,6 @@
 // Command bench measures gatekeeper beside other proxies, on Linux.
-//
-//	go run ./bench herd    recovery from a redeploy and from other faults
-//	go run ./bench cost    CPU, memory and delay
-//
-// Each takes -help. docs/benchmarks.md has the method and the results.
+// Run it with no argument for the list of commands. docs/benchmarks.md has the
+// method and the results.
 package main
 
 import (
@@ -29,20 +26,29 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string) error {
-	if len(args) > 0 {
-		switch command, args := args[0], args[1:]; command {
-		case "herd":
-			return runHerd(ctx, args)
-		case "cost":
-			return runCost(ctx, args)
+// A command is one group of measurements.
+type command struct {
+	name, about string
+	run         func(ctx context.Context, args []string) error
+}
 
-		// The two commands start this program again for the rest.
-		case "trial":
-			return runTrial(ctx)
-		case "origin":
-			return http.ListenAndServe(args[0], cost.NewOrigin())
-		}
+func commands() []command {
+	return []command{
+		{"herd", "recovery from a redeploy and from other losses of shapes", runHerd},
+		{"cost", "CPU, memory and delay", runCost},
 	}
-	return errors.New("usage: go run ./bench herd|cost [-help]")
+}
+
+func run(ctx context.Context, args []string) error {
+	if len(args) == 2 && args[0] == "origin" { // The cost command starts this program again.
+		return http.ListenAndServe(args[1], cost.NewOrigin())
+	}
+	usage := "usage: go run ./bench COMMAND [-help]\n"
+	for _, c := range commands() {
+		if len(args) > 0 && args[0] == c.name {
+			return c.run(ctx, args[1:])
+		}
+		usage += fmt.Sprintf("\n  %-7s %s", c.name, c.about)
+	}
+	return errors.New(usage)
 }

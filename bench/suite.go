@@ -17,11 +17,12 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
-// A suite is what the two commands share: choosing cases and peers, building
+// A suite is what the commands share: choosing cases and peers, building
 // gatekeeper, and showing and keeping results.
 type suite struct {
 	flags  *flag.FlagSet
 	tables []report.Table
+	page   string // the file under docs that has the tables
 
 	cases, peers string // patterns
 	runs         int
@@ -35,7 +36,7 @@ type suite struct {
 }
 
 func newSuite(name string, tables []report.Table) *suite {
-	s := &suite{flags: flag.NewFlagSet(name, flag.ContinueOnError), tables: tables, chosen: make(map[string][]string)}
+	s := &suite{flags: flag.NewFlagSet(name, flag.ContinueOnError), tables: tables, page: "benchmarks.md", chosen: make(map[string][]string)}
 	s.flags.StringVar(&s.cases, "cases", "*", "cases or tables to run, as a comma-separated list of `patterns`")
 	s.flags.StringVar(&s.peers, "peers", "*", "peers to run, as a comma-separated list of `patterns`; gatekeeper is one")
 	s.flags.IntVar(&s.runs, "runs", 3, "measurements of each case")
@@ -147,6 +148,8 @@ func (f filter) unused(kind string) error {
 	return nil
 }
 
+func (s *suite) docs() string { return filepath.Join(s.root, "docs") }
+
 func (s *suite) resultsPath() string {
 	return filepath.Join(s.root, "bench", "results", s.flags.Name()+".json")
 }
@@ -169,7 +172,7 @@ func (s *suite) publish(fresh, recorded report.Results) error {
 	if err := recorded.Save(s.resultsPath()); err != nil {
 		return err
 	}
-	docPath := filepath.Join(s.root, "docs", "benchmarks.md")
+	docPath := filepath.Join(s.docs(), s.page)
 	old, err := os.ReadFile(docPath)
 	if err != nil {
 		return err

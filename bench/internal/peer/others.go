@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"text/template"
 	"time"
 )
@@ -46,10 +47,10 @@ func startOther(name string, opts Options) (_ *Process, err error) {
 			os.RemoveAll(l.Dir)
 		}
 	}()
-	if err := l.writeConf(); err != nil {
+	if err := l.writeConf(name); err != nil {
 		return nil, err
 	}
-	argv := l.command(name)
+	argv := append(l.command(name), opts.Args...)
 	if argv[0], err = find(argv[0]); err != nil {
 		return nil, err
 	}
@@ -112,17 +113,24 @@ func (l launch) command(name string) []string {
 	}
 }
 
-func (l launch) writeConf() error {
+func (l launch) writeConf(name string) error {
 	// Started by root, nginx gives its worker to another user.
 	if err := os.Chmod(l.Dir, 0o755); err != nil {
 		return err
 	}
 	for _, t := range template.Must(template.ParseFS(conf, "conf/*")).Templates() {
+		file := filepath.Join(l.Dir, t.Name())
+		if l.Config != "" && slices.Contains(l.command(name), file) {
+			var err error
+			if t, err = template.New(t.Name()).Parse(l.Config); err != nil {
+				return err
+			}
+		}
 		var text bytes.Buffer
 		if err := t.Execute(&text, l); err != nil {
 			return err
 		}
-		if err := os.WriteFile(filepath.Join(l.Dir, t.Name()), text.Bytes(), 0o644); err != nil {
+		if err := os.WriteFile(file, text.Bytes(), 0o644); err != nil {
 			return err
 		}
 	}

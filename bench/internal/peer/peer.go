@@ -34,6 +34,12 @@ type Options struct {
 	CPU         string   // the core to run on; any if empty
 	Binary      string   // gatekeeper's
 	Settings    []string // gatekeeper's, where they are not the defaults
+
+	// Config, if set, replaces the peer's file in conf. It is a text/template that
+	// sees these options, and .Listen (host:port), .Dir (for files) and .Replay.
+	Config string
+	// Args are added to the command line of a peer other than gatekeeper.
+	Args []string
 }
 
 // Process is a running peer.
