@@ -39,3 +39,15 @@ func TestPoolRetiresIdleAndOldConnections(t *testing.T) {
 		equal(t, "closed with the pool", kept.closed.Load() && late.closed.Load(), true)
 	})
 }
+
+func TestPoolClosesOneConnectionThatIsTooOld(t *testing.T) {
+	p := pool[*fakeConn]{maxIdleTime: time.Hour}
+	defer p.close()
+	below, top, dialed := new(fakeConn), new(fakeConn), time.Now()
+	p.put(below, dialed)
+	p.put(top, dialed)
+	_, ok := p.get(dialed.Add(1))
+	equal(t, "found, and closed", ok || !top.closed.Load(), false)
+	c, _ := p.get(dialed)
+	equal(t, "the next connection", c, below)
+}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -130,5 +131,17 @@ func TestHeadKeepsItsLength(t *testing.T) {
 		}
 		resp.Body.Close()
 		equal(t, "length", resp.ContentLength, 12345)
+	})
+}
+
+func TestCutBodyIsAResetInHTTP10(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, via path) {
+		for end, want := range map[string]error{"": syscall.ECONNRESET, "0\r\n\r\n": nil} {
+			client := connect(t, listen(t, via.to(t, answering(t, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"+end))))
+			client.say("GET / HTTP/1.0\r\n\r\n")
+			if _, err := io.ReadAll(client); !errors.Is(err, want) {
+				t.Errorf("the read ended with %v, want %v", err, want)
+			}
+		}
 	})
 }

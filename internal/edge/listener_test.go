@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"testing"
 )
 
@@ -71,5 +72,29 @@ func TestClientsNeverTakeTheLastFiles(t *testing.T) {
 		if limit, needed := NewBudget(c.files).Fit(c.clients, c.upstream); limit != c.limit || needed != c.needed {
 			t.Errorf("got limit %d and needed %d, want %+v", limit, needed, c)
 		}
+	}
+}
+
+func TestClientsShareTheBudgetAndIdleConnectionsGiveWay(t *testing.T) {
+	t.Parallel()
+	budget := NewBudget(2)
+	var idle atomic.Bool
+	idle.Store(budget.Take())
+	defer budget.OnShortage(func() bool {
+		had := idle.Swap(false)
+		if had {
+			budget.Return()
+		}
+		return had
+	})()
+	s := start(t, hello, func(o *Options) { o.Budget = budget })
+	first := dial(t, s, get)
+	expect(t, readAnswer(first), "200")
+	expect(t, readAnswer(dial(t, s, get)), "200")
+	expect(t, readAnswer(dial(t, s, get)), "503")
+	first.Close()
+	awaitConnections(t, s, 1)
+	if !budget.Take() || budget.Take() {
+		t.Error("a closed connection did not give back exactly its descriptor")
 	}
 }

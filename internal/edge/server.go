@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -54,6 +55,7 @@ type Server struct {
 	next     http.Handler
 	listener *listener
 	server   *http.Server
+	unframed sync.Map // has each *conn on which a handler answers in HTTP/1.0
 }
 
 // Listen binds opts.Addr. Connections queue until Serve is called.
@@ -141,6 +143,9 @@ func (s *Server) Shutdown(ctx context.Context) {
 
 // Close stops listening and cuts every connection that is not hijacked.
 func (s *Server) Close() {
+	for c := range s.unframed.Range {
+		c.(*conn).reset()
+	}
 	_ = s.server.Close()
 	_ = s.listener.Close() // in case Serve never ran
 }
@@ -170,7 +175,9 @@ func (s *Server) serveStream(w http.ResponseWriter, r *http.Request) {
 func (s *Server) serveUnframed(w http.ResponseWriter, r *http.Request) {
 	c, whole := connOf(r.Context()), false
 	_ = c.socket().SetLinger(0)
+	s.unframed.Store(c, nil)
 	defer func() {
+		s.unframed.Delete(c)
 		if whole {
 			_ = c.socket().SetLinger(-1)
 		} else {
