@@ -21,6 +21,8 @@ func TestElectricDefinition(t *testing.T) {
 		{"unknown parameters go", "GET", "/v1/shape?table=t&token=s&tables=s", "table=t"},
 		{"all that defines stays", "HEAD", "/v1/shape?where=a%3D%241&params[1]=x&table=t&replica=full&log=changes_only&columns=a,b&queryable_columns=a",
 			"columns=a%2Cb&log=changes_only&params%5B1%5D=x&queryable_columns=a&replica=full&table=t&where=a%3D%241"},
+		{"so do the source and compaction", "GET", "/v1/shape?table=t&source_id=eu-1&experimental_compaction=true&secret=s",
+			"experimental_compaction=true&source_id=eu-1&table=t"},
 		{"one spelling", "GET", "//v1/%73hape/?wher%65=a%20b&table=%74", "table=t&where=a+b"},
 		{"semicolons and bad escapes are data", "GET", "/v1/shape?table=t&where=a;b%zz\xff", "table=t&where=a%3Bb%25zz%FF"},
 		{"duplicates keep their order", "GET", "/v1/shape?where=b&table=t&where=a", "table=t&where=b&where=a"},

@@ -9,15 +9,15 @@ import (
 
 // startFleet shares the gate's limits with the other replicas of its fleet, if it
 // has one. Call stop after the drain, so that the share goes back unused.
-func (s *service) startFleet(ctx context.Context, st *store.Store) (stop func(), err error) {
-	if s.cfg.Fleet == "" {
+func (sh *shard) startFleet(ctx context.Context, records *store.Shard) (stop func(), err error) {
+	if sh.cfg.Fleet == "" {
 		return func() {}, nil
 	}
-	db, err := st.Fleet(s.cfg.Fleet)
+	db, err := records.Fleet(sh.cfg.Fleet)
 	if err != nil {
 		return nil, err
 	}
-	member := fleet.Join(ctx, fleet.Options{Name: s.cfg.Fleet, Gate: s.gate, Database: db, Logger: s.logger})
-	s.admin.Fleet = member.Status
+	member := fleet.Join(ctx, fleet.Options{Name: sh.cfg.Fleet, Gate: sh.gate, Database: db, Logger: sh.logger})
+	sh.fleetStatus = member.Status
 	return member.Leave, nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -31,39 +32,66 @@ func (s *service) startState(ctx context.Context) (stop func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", stateURLVar, err)
 	}
-	leaveFleet, err := s.startFleet(ctx, st)
-	if err != nil {
-		_ = st.Close() // nothing was written
-		return nil, err
+
+	// Side by side, since each shard may wait seconds for a silent database.
+	var (
+		stops    = make([]func(), len(s.shards))
+		errs     = make([]error, len(s.shards))
+		starting sync.WaitGroup
+	)
+	for i, sh := range s.shards {
+		starting.Go(func() { stops[i], errs[i] = sh.startState(ctx, st.Shard(sh.name, sh.url.String())) })
 	}
-	stopWarming := s.startWarming(ctx, st)
-	return func() {
-		leaveFleet() // first, since other replicas wait for the share
-		stopWarming()
+	starting.Wait()
+	stop = func() {
+		var stopping sync.WaitGroup
+		for i, stop := range stops {
+			if errs[i] == nil {
+				stopping.Go(stop)
+			}
+		}
+		stopping.Wait()
 		if err := st.Close(); err != nil {
 			s.logger.Warn("the store did not close cleanly", "error", err)
 		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		stop()
+		return nil, err
+	}
+	return stop, nil
+}
+
+func (sh *shard) startState(ctx context.Context, records *store.Shard) (stop func(), err error) {
+	leaveFleet, err := sh.startFleet(ctx, records)
+	if err != nil {
+		return nil, err
+	}
+	stopWarming := sh.startWarming(ctx, records)
+	return func() {
+		leaveFleet() // first, since other replicas wait for the share
+		stopWarming()
 	}, nil
 }
 
 // startWarming records until stop, so that the drain's last requests count. It
 // warms only until ctx ends: a gate that is leaving hands its run to another.
-func (s *service) startWarming(ctx context.Context, st *store.Store) (stop func()) {
-	if s.cfg.Warm == config.WarmOff {
+func (sh *shard) startWarming(ctx context.Context, records *store.Shard) (stop func()) {
+	if sh.cfg.Warm == config.WarmOff {
 		return func() {}
 	}
-	opts := s.warmOptions(st)
+	opts := sh.warmOptions(records)
 	recorder := warm.NewRecorder(opts)
-	monitor := warm.NewMonitor(s.cfg.Warm, recorder)
-	s.gate.Observe(recorder)
-	s.registry.MustRegister(monitor)
-	s.admin.Warm = monitor.Status
+	monitor := warm.NewMonitor(sh.cfg.Warm, recorder)
+	sh.gate.Observe(recorder)
+	sh.registry.MustRegister(monitor)
+	sh.warmStatus = monitor.Status
 
 	var tasks sync.WaitGroup
 	warming, stopWarming := context.WithCancel(ctx)
 	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
 	tasks.Go(func() { recorder.Run(recording) })
-	if s.cfg.Warm == config.WarmAuto {
+	if sh.cfg.Warm == config.WarmAuto {
 		tasks.Go(func() { warm.New(opts).Auto(warming) })
 	}
 	return func() {
@@ -73,17 +101,17 @@ func (s *service) startWarming(ctx context.Context, st *store.Store) (stop func(
 	}
 }
 
-func (s *service) warmOptions(st *store.Store) warm.Options {
+func (sh *shard) warmOptions(records *store.Shard) warm.Options {
 	return warm.Options{
-		Store:      st,
-		Logger:     s.logger,
-		Target:     s.cfg.UpstreamURL.String(),
-		Retention:  s.cfg.WarmRetention,
-		Gate:       s.gate,
-		Upstream:   s.upstream,
-		Secret:     string(s.cfg.WarmSecret),
-		Capacity:   s.cfg.WarmCapacity,
-		Expiry:     s.cfg.WarmExpiry,
-		KeyHeaders: s.cfg.KeyHeaders,
+		Store:      records,
+		Logger:     sh.logger,
+		Target:     sh.url.String(),
+		Retention:  sh.cfg.WarmRetention,
+		Gate:       sh.gate,
+		Upstream:   sh.upstream,
+		Secret:     string(sh.cfg.WarmSecret),
+		Capacity:   sh.cfg.WarmCapacity,
+		Expiry:     sh.cfg.WarmExpiry,
+		KeyHeaders: sh.cfg.KeyHeaders,
 	}
 }

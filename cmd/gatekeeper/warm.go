@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -17,8 +16,8 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/warm"
 )
 
-const warmUsage = `Usage: gatekeeper warm --target URL [--restart]
-       gatekeeper warm --dry-run
+const warmUsage = `Usage: gatekeeper warm --target URL [--upstream NAME] [--restart]
+       gatekeeper warm --dry-run [--upstream NAME]
 
 Creates the shapes recorded in ` + stateURLVar + ` on an Electric, the most recently
 used first, and fails unless all end warm. Run again, it resumes an unfinished run.
@@ -31,6 +30,7 @@ func runWarm(ctx context.Context, args []string) error {
 	target := flags.String("target", "", "the base `URL` of the Electric to warm")
 	dryRun := flags.Bool("dry-run", false, "list the shapes in order, and send no request")
 	restart := flags.Bool("restart", false, "begin a new run even if one is unfinished")
+	upstream := upstreamFlag(flags)
 	if err := parseFlags(flags, warmUsage, args); err != nil {
 		return err
 	}
@@ -38,64 +38,51 @@ func runWarm(ctx context.Context, args []string) error {
 		return errors.New("warm needs a target, as in: gatekeeper warm --target http://127.0.0.1:3001")
 	}
 
-	// The command has a gate of its own, with no listener, in front of the target.
-	const upstreamVar = config.Prefix + "UPSTREAM_URL"
-	cfg, logger, err := loadConfig(upstreamVar+"="+*target, config.Prefix+"DRY_RUN=false",
-		config.Prefix+"LISTEN_ADDR=127.0.0.1:0", config.Prefix+"ADMIN_ADDR=127.0.0.1:0")
-	switch {
-	case err != nil:
-		return errors.New(strings.ReplaceAll(err.Error(), upstreamVar, "--target"))
-	case cfg.StateURL == "":
-		return fmt.Errorf("%s must name the store in which a gate with %s=record keeps the shapes", stateURLVar, warmVar)
-	case cfg.Protocol != config.ProtocolElectric:
-		return fmt.Errorf("warm needs %sPROTOCOL=electric: only there does a read create a resource", config.Prefix)
-	}
-	st, err := store.OpenExisting(ctx, string(cfg.StateURL))
+	s, err := selectShard(ctx, store.OpenExisting, *upstream)
 	if err != nil {
-		return fmt.Errorf("%s: %w", stateURLVar, err)
+		return err
 	}
-	defer st.Close()
-	if err := st.Ready(ctx); err != nil {
-		return fmt.Errorf("%s: %w", stateURLVar, err)
+	defer s.store.Close()
+	if err := s.needShapes(); err != nil {
+		return err
 	}
 	if *dryRun {
-		return listShapes(ctx, st, os.Stdout)
+		return listShapes(ctx, s.shard.Shard, os.Stdout)
 	}
-
-	// The report says all that the gate would log. Only the proxy knows more: why
-	// it cannot connect.
-	s, err := newService(cfg, slog.New(slog.DiscardHandler))
+	u, err := config.ParseUpstream(*target)
+	if err == nil {
+		err = s.cfg.CheckTarget(u)
+	}
+	if err != nil {
+		return fmt.Errorf("--target %w", err)
+	}
+	sh, err := newLoneShard(s.cfg, config.Upstream{Name: s.shard.Name, URL: u}, s.logger)
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	s.logger = logger
-	if err := s.buildProxy(); err != nil {
-		return err
-	}
-	return s.warm(ctx, st, *restart)
+	defer sh.close()
+	return sh.warm(ctx, sh.warmOptions(s.shard.Shard), *restart)
 }
 
-func (s *service) warm(ctx context.Context, st *store.Store, restart bool) error {
-	opts := s.warmOptions(st)
+func (sh *shard) warm(ctx context.Context, opts warm.Options, restart bool) error {
 	if restart {
-		if err := st.Restart(ctx, opts.Target); err != nil {
+		if err := opts.Store.Restart(ctx, opts.Target); err != nil {
 			return err
 		}
 	}
 	// A gate waits for a creation's headers even when its client has left.
-	defer context.AfterFunc(ctx, func() { _ = s.gate.Drain(ctx) })()
+	defer context.AfterFunc(ctx, func() { _ = sh.gate.Drain(ctx) })()
 
 	start := time.Now()
 	display := newWarmDisplay(os.Stdout)
 	report, err := warm.New(opts).Run(ctx, display.show)
 	display.close()
+	if report.Warmed > 0 {
+		// A gate that is restarted in front of the target goes on with these records.
+		err = errors.Join(err, opts.Store.AddAddress(context.WithoutCancel(ctx), opts.Target))
+	}
 	if err == nil && report.Warmed == report.Total() {
-		if report.Total() == 0 {
-			fmt.Printf("No shape is recorded, so there is nothing to warm. A gate records them with %s=record.\n", warmVar)
-		} else {
-			fmt.Printf("Warmed %s on %s in %s.\n", shapes(report.Warmed), opts.Target, time.Since(start).Round(100*time.Millisecond))
-		}
+		fmt.Printf("Warmed %s on %s in %s.\n", shapes(report.Warmed), opts.Target, time.Since(start).Round(100*time.Millisecond))
 		return nil
 	}
 	if ctx.Err() != nil {
@@ -127,7 +114,7 @@ func notWarm(r warm.Report) error {
 	return errors.New(b.String())
 }
 
-func listShapes(ctx context.Context, st *store.Store, w io.Writer) error {
+func listShapes(ctx context.Context, st *store.Shard, w io.Writer) error {
 	out := bufio.NewWriter(w)
 	var n int
 	err := st.EachShape(ctx, func(shape store.Shape) error {

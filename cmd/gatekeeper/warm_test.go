@@ -31,8 +31,8 @@ func simulate(t *testing.T, opts sim.Options) (*sim.Electric, *sim.Server) {
 	return electric, server
 }
 
-// storeOf returns the store at url, with the tables' shapes recorded in it.
-func storeOf(t *testing.T, url string, tables ...string) *store.Store {
+// storeOf returns the records of an upstream in the store at url, with the tables' shapes recorded in it.
+func storeOf(t *testing.T, url, upstream string, tables ...string) *store.Shard {
 	t.Helper()
 	st, err := store.Open(t.Context(), url)
 	if err != nil {
@@ -43,10 +43,11 @@ func storeOf(t *testing.T, url string, tables ...string) *store.Store {
 	for i, table := range tables {
 		shapes = append(shapes, store.Shape{Definition: "table=" + table + "&where=personal", UsedAt: time.Now().UnixMilli() - int64(i)*1000})
 	}
-	if err := st.Record(t.Context(), shapes); err != nil {
+	shard := st.Shard("", upstream)
+	if err := shard.Record(t.Context(), shapes); err != nil {
 		t.Fatal(err)
 	}
-	return st
+	return shard
 }
 
 // tamper runs a statement on the store at url, behind gatekeeper's back.
@@ -71,7 +72,7 @@ func TestWarmSurvivesKillAtRandomPoints(t *testing.T) {
 		const shapes = 2*store.BatchSize + 500
 		var asked atomic.Int64
 		electric, server := simulate(t, sim.Options{OnRequest: func(*http.Request) { asked.Add(1) }})
-		st := storeOf(t, url, sim.Tables(shapes)...)
+		st := storeOf(t, url, server.URL, sim.Tables(shapes)...)
 		random := rand.New(rand.NewPCG(7, 7))
 
 		kill := func(when func(store.Jobs) bool) {
@@ -185,13 +186,13 @@ func TestWarmSaysWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	state, empty, newer := "sqlite:"+dir+"/state.db", "sqlite:"+dir+"/empty.db", "sqlite:"+dir+"/newer.db"
-	storeOf(t, state, "todos", "dropped")
-	storeOf(t, empty)
-	storeOf(t, newer)
-	tamper(t, newer, `INSERT INTO gatekeeper.migrations VALUES ('warm', 99)`)
 	electric, server := simulate(t, sim.Options{Secret: "hunter2", SnapshotOf: func(s sim.Shape) sim.Snapshot {
 		return sim.Snapshot{Reject: s.Table == "dropped"}
 	}})
+	storeOf(t, state, server.URL, "todos", "dropped")
+	storeOf(t, empty, server.URL)
+	storeOf(t, newer, server.URL)
+	tamper(t, newer, `INSERT INTO gatekeeper.migrations VALUES ('warm', 99)`)
 	warm := "warm --target " + server.URL
 
 	if stdout, _, code := execute(t, warm+" --dry-run", "STATE_URL="+state); code != 0 || electric.Stats().Requests != 0 ||
@@ -209,7 +210,7 @@ func TestWarmSaysWhatIsWrong(t *testing.T) {
 		{warm, state + ".typo", "", 1, "no such file"},
 		{warm, newer, "", 1, "newer version"},
 		{"serve", newer, "", 1, "newer version"},
-		{warm, empty, "", 0, "nothing to warm"},
+		{warm, empty, "", 1, "no shape is recorded"},
 		{warm, state, "hunter1", 1, "GATEKEEPER_WARM_SECRET (401 Unauthorized)"},
 		{warm + " --restart", state, "hunter2", 1, "Run 2: "},
 		{warm, state, "hunter2", 1, "not warm: 1 of 2 shapes\ngatekeeper:   1 failed: 400 Bad Request: invalid table (such as \"dropped\" "},
@@ -245,7 +246,9 @@ func TestGateServesWithoutItsDatabase(t *testing.T) {
 func TestGateServesOnAFullDisk(t *testing.T) {
 	t.Parallel()
 	url := "sqlite:" + filepath.Join(t.TempDir(), "state.db")
-	storeOf(t, url).Close()
+	if st, err := store.Open(t.Context(), url); err != nil || st.Close() != nil {
+		t.Fatal("the store cannot be made:", err)
+	}
 	_, server := simulate(t, sim.Options{})
 	// No file may grow past 64 blocks, which leaves SQLite room only for its index.
 	full := exec.Command("sh", "-c", `ulimit -f 64 && exec "$0"`, gatetest.Binary(t))

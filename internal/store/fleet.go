@@ -21,12 +21,17 @@ type Fleet struct {
 	swept bool
 }
 
-// Fleet returns the named fleet's part of the store, which must be in PostgreSQL.
-func (s *Store) Fleet(name string) (*Fleet, error) {
-	if !s.Postgres() {
+// Fleet returns the shard's part of the named fleet. The store must be in
+// PostgreSQL. It goes by the shard's name and not by its URL, so that replicas
+// share their limits also while their settings differ.
+func (s *Shard) Fleet(name string) (*Fleet, error) {
+	if !s.store.Postgres() {
 		return nil, errors.New("a fleet needs a store in PostgreSQL")
 	}
-	return &Fleet{store: s, name: name}, nil
+	if s.name != "" {
+		name += "/" + s.name
+	}
+	return &Fleet{store: s.store, name: name}, nil
 }
 
 // Read returns the fleet as it is at one instant.

@@ -14,7 +14,7 @@ import (
 
 func mustFleet(t *testing.T, s *Store, name string) *Fleet {
 	t.Helper()
-	f, err := s.Fleet(name)
+	f, err := s.Shard("", blue).Fleet(name)
 	must(t, err)
 	return f
 }
@@ -27,7 +27,7 @@ func mustRead(t *testing.T, f *Fleet) fleet.View {
 }
 
 func TestFleetNeedsPostgres(t *testing.T) {
-	if _, err := mustOpen(t, "sqlite:"+filepath.Join(t.TempDir(), "gate.db")).Fleet("eu"); err == nil {
+	if _, err := mustOpen(t, "sqlite:"+filepath.Join(t.TempDir(), "gate.db")).Shard("", blue).Fleet("eu"); err == nil {
 		t.Error("a fleet opened on SQLite")
 	}
 }
@@ -116,7 +116,7 @@ func BenchmarkFleet(b *testing.B) {
 	s, err := Open(b.Context(), pgtest.New(b).URL())
 	check(err)
 	defer s.Close()
-	f, err := s.Fleet("large")
+	f, err := s.Shard("", blue).Fleet("large")
 	check(err)
 	share := fleet.Share{Held: 3, Demand: 100, Total: 300, Turn: time.Now().UnixMicro()}
 	lease := fleet.Lease{For: time.Hour, Shares: fleet.Shares{Initial: share, Subset: share}}

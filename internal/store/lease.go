@@ -18,17 +18,17 @@ var ErrNotOwner = errors.New("the run is another process's, or has ended")
 // lost, its methods change nothing and return ErrNotOwner.
 type Lease struct {
 	Run   RunID
-	store *Store
+	shard *Shard
 	owner string
 }
 
 // Claim leases an open run that has no live owner, and takes back the jobs
 // that the last one left running.
-func (s *Store) Claim(ctx context.Context, id RunID) (*Lease, error) {
-	l := &Lease{Run: id, store: s, owner: rand.Text()}
+func (s *Shard) Claim(ctx context.Context, id RunID) (*Lease, error) {
+	l := &Lease{Run: id, shard: s, owner: rand.Text()}
 	err := s.write(ctx, func(q session) error {
 		err := owned(q.change(`
-			UPDATE gatekeeper.runs SET owner = $2, heartbeat_at = {now}
+			UPDATE gatekeeper.runs SET owner = $2, heartbeat_at = {now}, problem = ''
 			WHERE id = $1 AND ended_at IS NULL AND (owner IS NULL OR heartbeat_at < {now} - $3)`,
 			id, l.owner, LeaseTime.Milliseconds()))
 		if err != nil {
@@ -83,7 +83,7 @@ func (l *Lease) TakeBack(ctx context.Context) error { return l.write(ctx, l.take
 // Finish ends a run whose jobs are all over.
 func (l *Lease) Finish(ctx context.Context) error {
 	return l.write(ctx, func(q session) error {
-		if err := q.exec(`UPDATE gatekeeper.totals SET finished_at = {now}`); err != nil {
+		if err := q.exec(`UPDATE gatekeeper.shards SET finished_at = {now} WHERE id = $1`, q.shard); err != nil {
 			return err
 		}
 		return q.end(l.Run)
@@ -92,9 +92,11 @@ func (l *Lease) Finish(ctx context.Context) error {
 
 // Release lets a successor claim the run at once. Call it when the workers have
 // stopped, even if the lease is lost: it counts what they finished meanwhile.
-func (l *Lease) Release(ctx context.Context) error {
-	return l.store.write(ctx, func(q session) error {
-		if err := q.exec(`UPDATE gatekeeper.runs SET owner = NULL WHERE id = $1 AND owner = $2`, l.Run, l.owner); err != nil {
+// problem is why they stopped, if an operator should know.
+func (l *Lease) Release(ctx context.Context, problem string) error {
+	return l.shard.write(ctx, func(q session) error {
+		err := q.exec(`UPDATE gatekeeper.runs SET owner = NULL, problem = $3 WHERE id = $1 AND owner = $2`, l.Run, l.owner, problem)
+		if err != nil {
 			return err
 		}
 		return q.tally(l.Run)
@@ -118,7 +120,7 @@ func (l *Lease) takeBack(q session) error {
 
 // write renews the lease and calls f, in one transaction.
 func (l *Lease) write(ctx context.Context, f func(session) error) error {
-	return l.store.write(ctx, func(q session) error {
+	return l.shard.write(ctx, func(q session) error {
 		err := owned(q.change(`UPDATE gatekeeper.runs SET heartbeat_at = {now} WHERE id = $1 AND owner = $2 AND ended_at IS NULL`, l.Run, l.owner))
 		if err != nil {
 			return err

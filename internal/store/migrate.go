@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/riverqueue/river/rivermigrate"
 )
@@ -13,11 +14,69 @@ import (
 // ErrNewer means that a later version has migrated the store.
 var ErrNewer = errors.New("it was written by a newer version of gatekeeper: upgrade, or use another store")
 
+// migrationTimeout leaves time to copy the shapes of a large store.
+const migrationTimeout = 5 * time.Minute
+
+// A migration is one attempt to bring the store up to date.
+type migration struct {
+	done chan struct{}
+	err  error // set before done is closed
+}
+
+// Ready migrates the store unless that has been done, when it costs nothing.
+// The end of ctx ends only the wait: a caller with a short deadline must not
+// keep a long migration from ever finishing.
+func (s *Store) Ready(ctx context.Context) error {
+	if s.migrated.Load() {
+		return nil
+	}
+	m := s.startMigration()
+	select {
+	case <-m.done:
+		return m.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// startMigration returns the attempt that is under way, or else a new one.
+func (s *Store) startMigration() *migration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.migration != nil {
+		return s.migration
+	}
+	m := &migration{done: make(chan struct{})}
+	s.migration = m
+	go func() {
+		defer close(m.done)
+		if err := s.migrate(s.open); err != nil {
+			m.err = fmt.Errorf("open the store: %w", err)
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.migrated.Store(m.err == nil)
+		s.migration = nil
+	}()
+	return m
+}
+
+// stopMigration ends the attempt that is under way, and makes later ones fail.
+func (s *Store) stopMigration() {
+	s.cancel()
+	s.mu.Lock()
+	m := s.migration
+	s.mu.Unlock()
+	if m != nil {
+		<-m.done
+	}
+}
+
 // lines returns the migrations of each group of tables. A line's version is
 // the number of its migrations that have been applied, so a released
 // migration is never edited: another is appended.
 func (s *Store) lines() map[string][]string {
-	lines := map[string][]string{"warm": {warmTables}}
+	lines := map[string][]string{"warm": {warmTables, shardTables}}
 	if s.Postgres() {
 		lines["fleet"] = []string{fleetTables}
 	}
@@ -26,6 +85,8 @@ func (s *Store) lines() map[string][]string {
 
 // migrate holds the writers' lock throughout, so replicas may start together.
 func (s *Store) migrate(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, migrationTimeout)
+	defer cancel()
 	if s.Postgres() {
 		// This commits first, for River's migrations to see.
 		if err := s.locked(ctx, createSchema); err != nil {

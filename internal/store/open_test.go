@@ -24,6 +24,14 @@ func mustOpen(t *testing.T, url string) *Store {
 	return s
 }
 
+const blue, green = "http://blue", "http://green"
+
+// mustShard returns the records of a gate in front of blue.
+func mustShard(t *testing.T, url string) *Shard {
+	t.Helper()
+	return mustOpen(t, url).Shard("", blue)
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -35,6 +35,21 @@ func openPostgres(rawURL string) (*Store, error) {
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, openTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "gatekeeper")
+	// Prepared statements belong to a session, which a pooler such as PgBouncer
+	// does not keep from one transaction to the next.
+	if !strings.Contains(rawURL, "default_query_exec_mode=") {
+		config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	}
+	// After a failover the old primary may live on as a standby, sessions and all.
+	// Such a connection is dropped, and its successor must be able to write.
+	if config.ValidateConnect == nil {
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
+	survives := config.OnPgError
+	config.OnPgError = func(conn *pgconn.PgConn, e *pgconn.PgError) bool {
+		const readOnlyTransaction = "25006"
+		return e.Code != readOnlyTransaction && survives(conn, e)
+	}
 
 	db, reserved := stdlib.OpenDB(*config), stdlib.OpenDB(*config)
 	db.SetMaxOpenConns(sharedConnections)
@@ -43,7 +58,7 @@ func openPostgres(rawURL string) (*Store, error) {
 	return &Store{db: db, reserved: reserved, dialect: dialect{
 		river:     riverdatabasesql.New(db),
 		schema:    schema,
-		rewrite:   strings.NewReplacer("{now}", "(extract(epoch FROM clock_timestamp()) * 1000)::bigint", "{each}", "json_array_elements"),
+		rewrite:   strings.NewReplacer("{now}", "(extract(epoch FROM clock_timestamp()) * 1000)::bigint", "{greatest}", "greatest", "{each}", "json_array_elements"),
 		lock:      postgresLock,
 		transient: postgresTransient,
 	}}, nil

@@ -5,12 +5,9 @@ import (
 	"database/sql"
 	"errors"
 	"strconv"
-	"time"
-)
 
-// keptRuns is how many runs are kept however recently they ended. It bounds
-// the jobs that an upstream in a crash loop can leave behind.
-const keptRuns = 8
+	"github.com/riverqueue/river"
+)
 
 // A RunID names one attempt to warm every shape on one target. A target has at
 // most one run that is open, which means not ended.
@@ -19,8 +16,15 @@ type RunID int64
 // Queue returns the name of the River queue that holds the run's jobs.
 func (id RunID) Queue() string { return "warm_" + strconv.FormatInt(int64(id), 10) }
 
+// NewQueue returns a River client whose jobs are in the store. It sets the
+// config's Schema.
+func (s *Shard) NewQueue(config *river.Config) (*river.Client[*sql.Tx], error) {
+	config.Schema = s.store.schema
+	return river.NewClient(s.store.river, config)
+}
+
 // OpenRun returns the target's open run, or 0.
-func (s *Store) OpenRun(ctx context.Context, target string) (id RunID, err error) {
+func (s *Shard) OpenRun(ctx context.Context, target string) (id RunID, err error) {
 	err = s.read(ctx, func(q session) error {
 		id, err = q.openRun(target)
 		return err
@@ -29,7 +33,7 @@ func (s *Store) OpenRun(ctx context.Context, target string) (id RunID, err error
 }
 
 // Begin returns the target's open run, which it begins if there is none.
-func (s *Store) Begin(ctx context.Context, target string) (id RunID, err error) {
+func (s *Shard) Begin(ctx context.Context, target string) (id RunID, err error) {
 	err = s.write(ctx, func(q session) error {
 		if id, err = q.openRun(target); id != 0 || err != nil {
 			return err
@@ -42,12 +46,12 @@ func (s *Store) Begin(ctx context.Context, target string) (id RunID, err error) 
 
 // BeginIfUnknown begins a run if there are shapes, and the target has neither a
 // witness that it holds them nor an open run.
-func (s *Store) BeginIfUnknown(ctx context.Context, target string) (begun bool, err error) {
+func (s *Shard) BeginIfUnknown(ctx context.Context, target string) (begun bool, err error) {
 	err = s.write(ctx, func(q session) error {
 		err := q.row(`
-			SELECT EXISTS (SELECT 1 FROM gatekeeper.shapes)
-				AND NOT EXISTS (SELECT 1 FROM gatekeeper.witnesses WHERE target = $1)
-				AND NOT EXISTS (SELECT 1 FROM gatekeeper.runs WHERE target = $1 AND ended_at IS NULL)`, target).Scan(&begun)
+			SELECT EXISTS (SELECT 1 FROM gatekeeper.shapes WHERE shard = $1)
+				AND NOT EXISTS (SELECT 1 FROM gatekeeper.witnesses WHERE shard = $1 AND target = $2)
+				AND NOT EXISTS (SELECT 1 FROM gatekeeper.runs WHERE shard = $1 AND target = $2 AND ended_at IS NULL)`, q.shard, target).Scan(&begun)
 		if begun {
 			_, err = q.begin(target)
 		}
@@ -57,55 +61,12 @@ func (s *Store) BeginIfUnknown(ctx context.Context, target string) (begun bool, 
 }
 
 // Restart begins a run in place of any that is open for the target.
-func (s *Store) Restart(ctx context.Context, target string) error {
+func (s *Shard) Restart(ctx context.Context, target string) error {
 	return s.write(ctx, func(q session) error { return q.restart(target) })
 }
 
-// PruneRuns deletes, with their jobs, the runs that nobody has worked on within
-// retention, and those that have ended and are not among the newest.
-func (s *Store) PruneRuns(ctx context.Context, retention time.Duration) error {
-	var old []RunID
-	err := s.write(ctx, func(q session) (err error) {
-		old, err = collect(q, func(id *RunID) []any { return []any{id} }, `
-			SELECT id FROM gatekeeper.runs, gatekeeper.totals
-			WHERE ended_at < {now} - $1 OR heartbeat_at < {now} - $2 OR ended_at IS NOT NULL AND id <= last_run - $3`,
-			retention.Milliseconds(), max(retention, LeaseTime).Milliseconds(), keptRuns)
-		for _, id := range old {
-			err = errors.Join(err, q.end(id))
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	for _, id := range old {
-		if err := s.deleteRun(ctx, id); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *Store) deleteRun(ctx context.Context, id RunID) error {
-	err := s.deleteInBatches(ctx, `
-		DELETE FROM gatekeeper.river_job WHERE id IN (
-			SELECT id FROM gatekeeper.river_job WHERE `+inQueue+` LIMIT $2)`, id.Queue())
-	if err != nil {
-		return err
-	}
-	return s.write(ctx, func(q session) error {
-		err := q.exec(`
-			UPDATE gatekeeper.totals AS total SET warmed = total.warmed + run.warmed, failed = total.failed + run.failed
-			FROM gatekeeper.runs AS run WHERE run.id = $1`, id)
-		if err != nil {
-			return err
-		}
-		return q.exec(`DELETE FROM gatekeeper.runs WHERE id = $1`, id)
-	})
-}
-
 func (q session) openRun(target string) (id RunID, err error) {
-	err = q.row(`SELECT id FROM gatekeeper.runs WHERE target = $1 AND ended_at IS NULL`, target).Scan(&id)
+	err = q.row(`SELECT id FROM gatekeeper.runs WHERE shard = $1 AND target = $2 AND ended_at IS NULL`, q.shard, target).Scan(&id)
 	if errors.Is(err, sql.ErrNoRows) {
 		return 0, nil
 	}
@@ -114,16 +75,16 @@ func (q session) openRun(target string) (id RunID, err error) {
 
 // begin also dismisses the target's witnesses. The run finds new ones.
 func (q session) begin(target string) (id RunID, err error) {
-	if err := q.row(`UPDATE gatekeeper.totals SET last_run = last_run + 1 RETURNING last_run`).Scan(&id); err != nil {
+	if err := q.row(`UPDATE gatekeeper.run_sequence SET last_run = last_run + 1 RETURNING last_run`).Scan(&id); err != nil {
 		return 0, err
 	}
-	if err := q.exec(`DELETE FROM gatekeeper.witnesses WHERE target = $1`, target); err != nil {
+	if err := q.exec(`DELETE FROM gatekeeper.witnesses WHERE shard = $1 AND target = $2`, q.shard, target); err != nil {
 		return 0, err
 	}
 	at := start()
 	return id, q.exec(`
-		INSERT INTO gatekeeper.runs (id, target, pass, after_used, after_key, heartbeat_at, started_at, warmed, failed)
-		VALUES ($1, $2, $3, $4, $5, {now}, {now}, 0, 0)`, id, target, at.pass, at.usedAt, at.key)
+		INSERT INTO gatekeeper.runs (id, shard, target, pass, after_used, after_key, heartbeat_at, started_at, warmed, failed)
+		VALUES ($1, $2, $3, $4, $5, $6, {now}, {now}, 0, 0)`, id, q.shard, target, at.pass, at.usedAt, at.key)
 }
 
 func (q session) restart(target string) error {

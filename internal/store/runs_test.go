@@ -9,19 +9,19 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
 )
 
-func addJobs(t *testing.T, s *Store, id RunID, states ...string) {
+func addJobs(t *testing.T, s *Shard, id RunID, states ...string) {
 	t.Helper()
 	for _, state := range states {
 		finalized := "NULL"
 		if state == "completed" || state == "cancelled" || state == "discarded" {
 			finalized = "current_timestamp"
 		}
-		mustExec(t, s, `INSERT INTO gatekeeper.river_job (args, kind, attempt, max_attempts, queue, state, finalized_at)
+		mustExec(t, s.store, `INSERT INTO gatekeeper.river_job (args, kind, attempt, max_attempts, queue, state, finalized_at)
 			VALUES ('{}', 'test', 1, 17, $1, '`+state+`', `+finalized+`)`, id.Queue())
 	}
 }
 
-func summary(t *testing.T, s *Store) Summary {
+func summary(t *testing.T, s *Shard) Summary {
 	t.Helper()
 	sum, err := s.Summary(t.Context())
 	must(t, err)
@@ -30,7 +30,7 @@ func summary(t *testing.T, s *Store) Summary {
 
 func TestSuccessorTakesOverOnlyFromTheDead(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		s, ctx := mustOpen(t, url), t.Context()
+		s, ctx := mustShard(t, url), t.Context()
 		first := claimNew(t, s, "green")
 		addJobs(t, s, first.Run, "running", "completed")
 		must(t, first.Renew(ctx))
@@ -38,7 +38,7 @@ func TestSuccessorTakesOverOnlyFromTheDead(t *testing.T) {
 			t.Fatalf("claiming a live run: got %v, want ErrNotOwner", err)
 		}
 
-		mustExec(t, s, `UPDATE gatekeeper.runs SET heartbeat_at = {now} - $1 - 1`, LeaseTime.Milliseconds())
+		mustExec(t, s.store, `UPDATE gatekeeper.runs SET heartbeat_at = {now} - $1 - 1`, LeaseTime.Milliseconds())
 		if summary(t, s).Runs[0].Owned {
 			t.Error("a run without a heartbeat is shown as owned")
 		}
@@ -49,9 +49,9 @@ func TestSuccessorTakesOverOnlyFromTheDead(t *testing.T) {
 		if err := first.Finish(ctx); !errors.Is(err, ErrNotOwner) {
 			t.Errorf("the old owner's Finish: got %v, want ErrNotOwner", err)
 		}
-		must(t, first.Release(ctx))
+		must(t, first.Release(ctx, ""))
 		must(t, second.Renew(ctx))
-		must(t, second.Release(ctx))
+		must(t, second.Release(ctx, ""))
 		must(t, claimNew(t, s, "green").Finish(ctx))
 		if next := claimNew(t, s, "green"); next.Run == first.Run {
 			t.Error("a finished run was resumed")
@@ -61,7 +61,7 @@ func TestSuccessorTakesOverOnlyFromTheDead(t *testing.T) {
 
 func TestTotalsOutliveTheirRuns(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		s, ctx := mustOpen(t, url), t.Context()
+		s, ctx := mustShard(t, url), t.Context()
 		const runs = keptRuns + 2
 		for range runs - 1 {
 			lease := claimNew(t, s, "green")
@@ -83,7 +83,7 @@ func TestTotalsOutliveTheirRuns(t *testing.T) {
 		check(runs, 2, 3*runs+2)
 		must(t, s.PruneRuns(ctx, time.Hour))
 		check(keptRuns, 2, 3*keptRuns+2)
-		mustExec(t, s, `UPDATE gatekeeper.runs SET heartbeat_at = heartbeat_at - 3600001, ended_at = ended_at - 3600001`)
+		mustExec(t, s.store, `UPDATE gatekeeper.runs SET heartbeat_at = heartbeat_at - 3600001, ended_at = ended_at - 3600001`)
 		must(t, s.PruneRuns(ctx, time.Hour))
 		check(0, 0, 0)
 	})
@@ -91,7 +91,7 @@ func TestTotalsOutliveTheirRuns(t *testing.T) {
 
 func TestWitnessesTellLossFromRotation(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		s, ctx, shapes := mustOpen(t, url), t.Context(), someShapes(MaxWitnesses+1)
+		s, ctx, shapes := mustShard(t, url), t.Context(), someShapes(MaxWitnesses+1)
 		must(t, s.Record(ctx, shapes))
 		// say returns the shapes' handles, one letter each, with a dash for a 400.
 		say := func(handles string) (witnesses []Witness) {

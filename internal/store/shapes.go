@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -16,12 +17,18 @@ import (
 // writer keeps another waiting for long.
 const BatchSize = 1000
 
+// usageFade is the pause, in milliseconds, that halves a shape's usage.
+const usageFade = 24 * 60 * 60 * 1000
+
 // A Shape is a definition that clients use.
 type Shape struct {
 	// Definition is a query, as protocol.ElectricDefinition gives it.
 	Definition string
 	// UsedAt is when a client was last served, in Unix milliseconds.
 	UsedAt int64
+	// Usage is for how many seconds clients have held the shape, added up over all
+	// of them, as of UsedAt. Older use counts for less.
+	Usage float64
 }
 
 func (s Shape) key() string {
@@ -29,41 +36,88 @@ func (s Shape) key() string {
 	return hex.EncodeToString(key[:])
 }
 
-func shapeFields(s *Shape) []any { return []any{&s.Definition, &s.UsedAt} }
+// UsageAt returns the shape's usage as it has faded by a later time.
+func (s Shape) UsageAt(t time.Time) float64 {
+	return s.Usage * usageFade / (usageFade + float64(max(t.UnixMilli()-s.UsedAt, 0)))
+}
 
-// Record adds shapes, or moves their time of use forward.
-func (s *Store) Record(ctx context.Context, shapes []Shape) error {
+func shapeFields(s *Shape) []any { return []any{&s.Definition, &s.UsedAt, &s.Usage} }
+
+// Record adds shapes, or moves their time of use forward and adds to their usage.
+func (s *Shard) Record(ctx context.Context, shapes []Shape) error {
+	faded := fmt.Sprintf(`shape.usage * %[1]d / (%[1]d + {greatest}(excluded.used_at - shape.used_at, 0))`, usageFade)
+	return s.upsert(ctx, shapes, faded+` + excluded.usage`)
+}
+
+// Import is like Record, but a shape keeps the larger usage, so that importing
+// twice is the same as once.
+func (s *Shard) Import(ctx context.Context, shapes []Shape) error {
+	return s.upsert(ctx, shapes, `{greatest}(shape.usage, excluded.usage)`)
+}
+
+// upsert writes shapes. usage is the expression for one that has a row already.
+func (s *Shard) upsert(ctx context.Context, shapes []Shape, usage string) error {
 	type row struct {
 		Shape
 		Key string
 	}
 	// PostgreSQL lets a statement write each row only once.
-	latest := make(map[string]row, len(shapes))
+	merged := make(map[string]row, len(shapes))
 	for _, shape := range shapes {
-		if old, ok := latest[shape.Definition]; !ok || shape.UsedAt > old.UsedAt {
-			latest[shape.Definition] = row{shape, shape.key()}
-		}
+		old := merged[shape.Definition]
+		shape.UsedAt, shape.Usage = max(shape.UsedAt, old.UsedAt), shape.Usage+old.Usage
+		merged[shape.Definition] = row{shape, shape.key()}
 	}
-	if len(latest) == 0 {
+	if len(merged) == 0 {
 		return nil
 	}
-	rows, err := json.Marshal(slices.Collect(maps.Values(latest)))
+	rows, err := json.Marshal(slices.Collect(maps.Values(merged)))
 	if err != nil {
 		return err
 	}
 	return s.write(ctx, func(q session) error {
 		return q.exec(`
 			INSERT INTO gatekeeper.shapes AS shape
-			SELECT value->>'Key', value->>'Definition', CAST(value->>'UsedAt' AS bigint), last_run
-			FROM {each}($1), gatekeeper.totals WHERE true
-			ON CONFLICT (key) DO UPDATE SET used_at = excluded.used_at, last_run = excluded.last_run
-			WHERE excluded.used_at > shape.used_at`, string(rows))
+			SELECT $1, value->>'Key', value->>'Definition', CAST(value->>'UsedAt' AS bigint),
+				CAST(value->>'Usage' AS double precision), last_run
+			FROM {each}($2), gatekeeper.run_sequence WHERE true
+			ON CONFLICT (shard, key) DO UPDATE
+			SET used_at = {greatest}(shape.used_at, excluded.used_at), usage = `+usage+`, last_run = excluded.last_run`,
+			q.shard, string(rows))
 	})
+}
+
+// Forget deletes the shapes with these definitions, and returns how many there
+// were. A run that has queued one still warms it.
+func (s *Shard) Forget(ctx context.Context, definitions []string) (forgotten int, err error) {
+	for batch := range slices.Chunk(definitions, BatchSize) {
+		rows := make([]struct{ Key string }, len(batch))
+		for i, definition := range batch {
+			rows[i].Key = Shape{Definition: definition}.key()
+		}
+		keys, err := json.Marshal(rows)
+		if err != nil {
+			return forgotten, err
+		}
+		var n int64
+		err = s.write(ctx, func(q session) (err error) {
+			const listed = ` WHERE shard = $1 AND key IN (SELECT value->>'Key' FROM {each}($2))`
+			if n, err = q.change(`DELETE FROM gatekeeper.shapes`+listed, q.shard, string(keys)); err != nil {
+				return err
+			}
+			return q.exec(`DELETE FROM gatekeeper.witnesses`+listed, q.shard, string(keys))
+		})
+		if err != nil {
+			return forgotten, err
+		}
+		forgotten += int(n)
+	}
+	return forgotten, nil
 }
 
 // EachShape calls f with every shape, the most recently used first, until it
 // fails. It may miss a shape that is used meanwhile, which a run's walk does not.
-func (s *Store) EachShape(ctx context.Context, f func(Shape) error) error {
+func (s *Shard) EachShape(ctx context.Context, f func(Shape) error) error {
 	for at := start(); ; {
 		var batch []Shape
 		err := s.read(ctx, func(q session) (err error) {
@@ -112,60 +166,12 @@ func (c cursor) after(batch []Shape) cursor {
 
 func (q session) shapesByUse(at cursor) ([]Shape, error) {
 	return collect(q, shapeFields, `
-		SELECT definition, used_at FROM gatekeeper.shapes WHERE (used_at, key) < ($1, $2)
-		ORDER BY used_at DESC, key DESC LIMIT $3`, at.usedAt, at.key, BatchSize)
+		SELECT definition, used_at, usage FROM gatekeeper.shapes WHERE shard = $1 AND (used_at, key) < ($2, $3)
+		ORDER BY used_at DESC, key DESC LIMIT $4`, q.shard, at.usedAt, at.key, BatchSize)
 }
 
 func (q session) shapesRecordedSince(run int64, at cursor) ([]Shape, error) {
 	return collect(q, shapeFields, `
-		SELECT definition, used_at FROM gatekeeper.shapes WHERE last_run >= $1 AND key > $2
-		ORDER BY key LIMIT $3`, run, at.key, BatchSize)
-}
-
-// PruneShapes deletes the shapes not used within expiry, and then the least
-// recently used until no more than capacity are left.
-func (s *Store) PruneShapes(ctx context.Context, capacity int, expiry time.Duration) error {
-	// The newest row to go. It is found once, so replicas that prune together
-	// agree and do not each delete the excess.
-	edge := Shape{UsedAt: time.Now().Add(-expiry).UnixMilli()}
-	var edgeKey string
-	err := s.read(ctx, func(q session) error {
-		over, err := collect(q, shapeFields, `
-			SELECT definition, used_at FROM gatekeeper.shapes WHERE key = (
-				SELECT key FROM gatekeeper.shapes ORDER BY used_at DESC, key DESC LIMIT 1 OFFSET $1)`, capacity)
-		if len(over) > 0 && over[0].UsedAt >= edge.UsedAt {
-			edge, edgeKey = over[0], over[0].key()
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	err = s.deleteInBatches(ctx, `
-		DELETE FROM gatekeeper.shapes WHERE key IN (
-			SELECT key FROM gatekeeper.shapes WHERE (used_at, key) <= ($1, $2) LIMIT $3)`, edge.UsedAt, edgeKey)
-	if err != nil {
-		return err
-	}
-	return s.write(ctx, func(q session) error {
-		return q.exec(`
-			DELETE FROM gatekeeper.witnesses AS witness WHERE seen_at < {now} - $1
-				OR NOT EXISTS (SELECT 1 FROM gatekeeper.shapes WHERE key = witness.key)`, expiry.Milliseconds())
-	})
-}
-
-// deleteInBatches repeats a statement, whose last parameter is its limit,
-// until it has nothing more to delete.
-func (s *Store) deleteInBatches(ctx context.Context, statement string, args ...any) error {
-	args = append(args, BatchSize)
-	for deleted := int64(BatchSize); deleted == BatchSize; {
-		err := s.write(ctx, func(q session) (err error) {
-			deleted, err = q.change(statement, args...)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+		SELECT definition, used_at, usage FROM gatekeeper.shapes WHERE shard = $1 AND last_run >= $2 AND key > $3
+		ORDER BY key LIMIT $4`, q.shard, run, at.key, BatchSize)
 }

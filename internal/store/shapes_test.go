@@ -16,12 +16,12 @@ import (
 func someShapes(n int) []Shape {
 	shapes, now := make([]Shape, n), time.Now().UnixMilli()
 	for i := range shapes {
-		shapes[i] = Shape{fmt.Sprint("table=t", i), now - int64(i)*1000}
+		shapes[i] = Shape{Definition: fmt.Sprint("table=t", i), UsedAt: now - int64(i)*1000}
 	}
 	return shapes
 }
 
-func allShapes(t *testing.T, s *Store) (all []Shape) {
+func allShapes(t *testing.T, s *Shard) (all []Shape) {
 	t.Helper()
 	must(t, s.EachShape(t.Context(), func(shape Shape) error {
 		all = append(all, shape)
@@ -32,11 +32,11 @@ func allShapes(t *testing.T, s *Store) (all []Shape) {
 
 func TestRecordKeepsTheLatestUse(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		s := mustOpen(t, url)
+		s := mustShard(t, url)
 		long := "table=t&where=gatekeeper.{now}'$1--" + strings.Repeat("x", 60_000)
-		must(t, s.Record(t.Context(), []Shape{{"a", 1}, {"a", 5}, {"a", 2}, {"b", 3}, {long, 4}}))
-		must(t, s.Record(t.Context(), []Shape{{"a", 4}, {"b", 6}}))
-		if got, want := allShapes(t, s), []Shape{{"b", 6}, {"a", 5}, {long, 4}}; !slices.Equal(got, want) {
+		must(t, s.Record(t.Context(), []Shape{{"a", 1, 0}, {"a", 5, 0}, {"a", 2, 0}, {"b", 3, 0}, {long, 4, 0}}))
+		must(t, s.Record(t.Context(), []Shape{{"a", 4, 0}, {"b", 6, 0}}))
+		if got, want := allShapes(t, s), []Shape{{"b", 6, 0}, {"a", 5, 0}, {long, 4, 0}}; !slices.Equal(got, want) {
 			t.Errorf("got %.40v, want %.40v", got, want)
 		}
 	})
@@ -44,7 +44,7 @@ func TestRecordKeepsTheLatestUse(t *testing.T) {
 
 func TestPruneKeepsTheMostRecentlyUsed(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		s, shapes := mustOpen(t, url), someShapes(BatchSize+20)
+		s, shapes := mustShard(t, url), someShapes(BatchSize+20)
 		shapes[9].UsedAt, shapes[8].UsedAt = shapes[10].UsedAt+1, shapes[10].UsedAt+2
 		for i := 7; i < len(shapes); i++ {
 			shapes[i].UsedAt -= time.Hour.Milliseconds()
@@ -63,7 +63,7 @@ func TestPruneKeepsTheMostRecentlyUsed(t *testing.T) {
 	})
 }
 
-func claimNew(t *testing.T, s *Store, target string) *Lease {
+func claimNew(t *testing.T, s *Shard, target string) *Lease {
 	t.Helper()
 	id, err := s.Begin(t.Context(), target)
 	must(t, err)
@@ -74,7 +74,7 @@ func claimNew(t *testing.T, s *Store, target string) *Lease {
 
 func TestWalkMissesNoShapeThatIsUsedMeanwhile(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		s, shapes := mustOpen(t, url), someShapes(BatchSize+10)
+		s, shapes := mustShard(t, url), someShapes(BatchSize+10)
 		for i := range 20 { // a tie across the batches' edge
 			shapes[len(shapes)-1-i].UsedAt = 1
 		}
@@ -104,7 +104,7 @@ func TestWalkMissesNoShapeThatIsUsedMeanwhile(t *testing.T) {
 
 func TestBatchAndCursorCommitTogether(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		s := mustOpen(t, url)
+		s := mustShard(t, url)
 		must(t, s.Record(t.Context(), someShapes(3)))
 		lease := claimNew(t, s, "green")
 		crash := errors.New("crash")
@@ -114,7 +114,7 @@ func TestBatchAndCursorCommitTogether(t *testing.T) {
 		}{{crash, 0}, {nil, 3}, {nil, 3}} {
 			_, err := lease.Advance(t.Context(), func(tx *sql.Tx, batch []Shape) error {
 				for range batch {
-					_, err := tx.Exec(s.rewrite.Replace(`INSERT INTO gatekeeper.river_job (args, kind, max_attempts, queue) VALUES ('{}', 'test', 1, $1)`), lease.Run.Queue())
+					_, err := tx.Exec(s.store.rewrite.Replace(`INSERT INTO gatekeeper.river_job (args, kind, max_attempts, queue) VALUES ('{}', 'test', 1, $1)`), lease.Run.Queue())
 					must(t, err)
 				}
 				return tt.result

@@ -41,7 +41,7 @@ func openSQLite(name string, create bool) (*Store, error) {
 	db.SetMaxOpenConns(1)
 	return &Store{db: db, dialect: dialect{
 		river:     riversqlite.New(db),
-		rewrite:   strings.NewReplacer(schema+".", "", "{now}", "CAST(unixepoch('subsec') * 1000 AS integer)", "{each}", "json_each"),
+		rewrite:   strings.NewReplacer(schema+".", "", "{now}", "CAST(unixepoch('subsec') * 1000 AS integer)", "{greatest}", "max", "{each}", "json_each"),
 		transient: sqliteTransient,
 	}}, nil
 }

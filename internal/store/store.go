@@ -1,22 +1,23 @@
 // Package store keeps what must outlive a gate, in SQLite or PostgreSQL: the
-// shapes in use, the runs that warm them, and a fleet's leases.
+// shapes in use, the runs that warm them, switches, and a fleet's leases. All of
+// these belong to a [Shard], and no shard sees another's.
 //
 // One set of statements serves both databases. They name their tables in the
-// schema "gatekeeper", the database's clock as {now}, and the function that
-// makes rows of a JSON array as {each}; a dialect rewrites these.
-// The warm tables hold times as Unix milliseconds.
+// schema "gatekeeper", the database's clock as {now}, the larger of two values as
+// {greatest}, and the function that makes rows of a JSON array as {each}; a
+// dialect rewrites these. All but the fleet's tables hold times as Unix
+// milliseconds.
 package store
 
 import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver"
 )
 
@@ -32,12 +33,16 @@ const (
 type Store struct {
 	dialect
 	db *sql.DB
-	// reserved is one more connection, for the fleet alone, so that its leases
-	// never wait behind warming. It is nil on SQLite.
+	// reserved is one more connection, for the fleet and for switches, so that
+	// their leases never wait behind warming. It is nil on SQLite.
 	reserved *sql.DB
 
-	migrating chan struct{} // a mutex whose wait can be cancelled
-	migrated  atomic.Bool
+	open     context.Context // ends at Close
+	cancel   context.CancelFunc
+	migrated atomic.Bool
+
+	mu        sync.Mutex
+	migration *migration // under way
 }
 
 // dialect is all that differs between the databases.
@@ -78,7 +83,7 @@ func open(ctx context.Context, url string, create bool) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.migrating = make(chan struct{}, 1)
+	s.open, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
@@ -89,41 +94,12 @@ func open(ctx context.Context, url string, create bool) (*Store, error) {
 	return s, nil
 }
 
-// Ready migrates the store unless that has been done, when it costs nothing.
-func (s *Store) Ready(ctx context.Context) error {
-	if s.migrated.Load() {
-		return nil
-	}
-	select {
-	case s.migrating <- struct{}{}:
-		defer func() { <-s.migrating }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if s.migrated.Load() {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, txTimeout)
-	defer cancel()
-	if err := s.migrate(ctx); err != nil {
-		return fmt.Errorf("open the store: %w", err)
-	}
-	s.migrated.Store(true)
-	return nil
-}
-
 // Postgres reports whether the store is in PostgreSQL.
 func (s *Store) Postgres() bool { return s.reserved != nil }
 
-// NewQueue returns a River client whose jobs are in the store. It sets the
-// config's Schema.
-func (s *Store) NewQueue(config *river.Config) (*river.Client[*sql.Tx], error) {
-	config.Schema = s.schema
-	return river.NewClient(s.river, config)
-}
-
 // Close closes the store's connections.
 func (s *Store) Close() error {
+	s.stopMigration()
 	if s.Postgres() {
 		return errors.Join(s.db.Close(), s.reserved.Close())
 	}

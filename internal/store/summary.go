@@ -27,12 +27,14 @@ type Run struct {
 	Target         string
 	Started, Ended time.Time // Ended is zero while it is open
 	Owned          bool      // by a live process
+	Problem        string    // why work on it last stopped, if an operator should know
 	Jobs
 }
 
-// A Summary is the state of warming.
+// A Summary is the state of a shard's warming.
 type Summary struct {
 	Shapes         int
+	Unrecorded     string    // as last announced
 	Runs           []Run     // the newest first
 	Pending        int       // in the open runs
 	Warmed, Failed int       // by all runs ever
@@ -40,7 +42,7 @@ type Summary struct {
 }
 
 // Jobs counts a run's jobs, in time that grows with their number.
-func (s *Store) Jobs(ctx context.Context, id RunID) (jobs Jobs, err error) {
+func (s *Shard) Jobs(ctx context.Context, id RunID) (jobs Jobs, err error) {
 	err = s.read(ctx, func(q session) error {
 		jobs, err = q.jobs(id)
 		return err
@@ -49,7 +51,7 @@ func (s *Store) Jobs(ctx context.Context, id RunID) (jobs Jobs, err error) {
 }
 
 // Summary reads the state of warming, in time that grows with the shapes.
-func (s *Store) Summary(ctx context.Context) (sum Summary, err error) {
+func (s *Shard) Summary(ctx context.Context) (sum Summary, err error) {
 	type row struct {
 		Run
 		started, ended, finished int64
@@ -58,12 +60,13 @@ func (s *Store) Summary(ctx context.Context) (sum Summary, err error) {
 	err = s.read(ctx, func(q session) error {
 		// One statement, because a run that is deleted moves into the totals.
 		rows, err := collect(q, func(r *row) []any {
-			return []any{&r.warmed, &r.failed, &r.finished, &r.ID, &r.Target, &r.started, &r.ended, &r.Warmed, &r.Failed, &r.Owned}
+			return []any{&r.warmed, &r.failed, &r.finished, &sum.Unrecorded, &r.ID, &r.Target, &r.started, &r.ended, &r.Warmed, &r.Failed, &r.Problem, &r.Owned}
 		}, `
-			SELECT total.warmed, total.failed, coalesce(finished_at, 0), coalesce(id, 0), coalesce(target, ''),
-				coalesce(started_at, 0), coalesce(ended_at, 0), coalesce(run.warmed, 0), coalesce(run.failed, 0),
+			SELECT total.warmed, total.failed, coalesce(finished_at, 0), unrecorded, coalesce(run.id, 0), coalesce(target, ''),
+				coalesce(started_at, 0), coalesce(ended_at, 0), coalesce(run.warmed, 0), coalesce(run.failed, 0), coalesce(problem, ''),
 				owner IS NOT NULL AND ended_at IS NULL AND heartbeat_at >= {now} - $1
-			FROM gatekeeper.totals AS total LEFT JOIN gatekeeper.runs AS run ON true ORDER BY id DESC`, LeaseTime.Milliseconds())
+			FROM gatekeeper.shards AS total LEFT JOIN gatekeeper.runs AS run ON shard = total.id
+			WHERE total.id = $2 ORDER BY run.id DESC`, LeaseTime.Milliseconds(), q.shard)
 		if err != nil {
 			return err
 		}
@@ -85,7 +88,7 @@ func (s *Store) Summary(ctx context.Context) (sum Summary, err error) {
 			sum.Warmed += run.Warmed
 			sum.Failed += run.Failed
 		}
-		return q.row(`SELECT count(*) FROM gatekeeper.shapes`).Scan(&sum.Shapes)
+		return q.row(`SELECT count(*) FROM gatekeeper.shapes WHERE shard = $1`, q.shard).Scan(&sum.Shapes)
 	})
 	return sum, err
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"strings"
@@ -11,6 +12,7 @@ import (
 type session struct {
 	ctx     context.Context
 	rewrite *strings.Replacer
+	shard   int64   // in a [Shard]'s session; 0 if it has no records yet
 	tx      *sql.Tx // nil when reading
 	on      interface {
 		ExecContext(context.Context, string, ...any) (sql.Result, error)
@@ -20,13 +22,21 @@ type session struct {
 }
 
 // read calls f outside a transaction, so that it holds up no writer.
-func (s *Store) read(ctx context.Context, f func(session) error) error {
+func (s *Store) read(ctx context.Context, f func(session) error) error { return s.on(ctx, s.db, f) }
+
+// lease calls f on the reserved connection, where there is one. Each statement
+// commits by itself, and takes no lock that warming may hold.
+func (s *Store) lease(ctx context.Context, f func(session) error) error {
+	return s.on(ctx, cmp.Or(s.reserved, s.db), f)
+}
+
+func (s *Store) on(ctx context.Context, db *sql.DB, f func(session) error) error {
 	if err := s.Ready(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, txTimeout)
 	defer cancel()
-	return s.noticing(f(session{ctx: ctx, rewrite: s.rewrite, on: s.db}))
+	return s.noticing(f(session{ctx: ctx, rewrite: s.rewrite, on: db}))
 }
 
 // write calls f in a transaction, and commits it if f succeeds. Writers take
@@ -35,12 +45,12 @@ func (s *Store) write(ctx context.Context, f func(session) error) error {
 	if err := s.Ready(ctx); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, txTimeout)
+	defer cancel()
 	return s.noticing(s.locked(ctx, f))
 }
 
 func (s *Store) locked(ctx context.Context, f func(session) error) error {
-	ctx, cancel := context.WithTimeout(ctx, txTimeout)
-	defer cancel()
 	tx, err := s.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -93,4 +103,9 @@ func collect[T any](q session, fields func(*T) []any, query string, args ...any)
 		all = append(all, one)
 	}
 	return all, rows.Err()
+}
+
+// column returns the values of a query that has one column.
+func column[T any](q session, query string, args ...any) ([]T, error) {
+	return collect(q, func(value *T) []any { return []any{value} }, query, args...)
 }

@@ -17,13 +17,13 @@ func (w Witness) key() string { return Shape{Definition: w.Definition}.key() }
 
 // AddWitnesses adds as many of the witnesses as the target has room for. It
 // changes no handle that is already kept.
-func (s *Store) AddWitnesses(ctx context.Context, target string, witnesses ...Witness) error {
+func (s *Shard) AddWitnesses(ctx context.Context, target string, witnesses ...Witness) error {
 	return s.write(ctx, func(q session) error {
 		for _, w := range witnesses {
 			err := q.exec(`
-				INSERT INTO gatekeeper.witnesses SELECT $1, $2, $3, {now}
-				WHERE (SELECT count(*) FROM gatekeeper.witnesses WHERE target = $1) < $4
-				ON CONFLICT DO NOTHING`, target, w.key(), w.Handle, MaxWitnesses)
+				INSERT INTO gatekeeper.witnesses SELECT $1, $2, $3, $4, {now}
+				WHERE (SELECT count(*) FROM gatekeeper.witnesses WHERE shard = $1 AND target = $2) < $5
+				ON CONFLICT DO NOTHING`, q.shard, target, w.key(), w.Handle, MaxWitnesses)
 			if err != nil {
 				return err
 			}
@@ -33,7 +33,7 @@ func (s *Store) AddWitnesses(ctx context.Context, target string, witnesses ...Wi
 }
 
 // Witnesses returns the target's witnesses.
-func (s *Store) Witnesses(ctx context.Context, target string) (witnesses []Witness, err error) {
+func (s *Shard) Witnesses(ctx context.Context, target string) (witnesses []Witness, err error) {
 	err = s.read(ctx, func(q session) error {
 		witnesses, err = q.witnesses(target)
 		return err
@@ -45,7 +45,7 @@ func (s *Store) Witnesses(ctx context.Context, target string) (witnesses []Witne
 // shape that it rejects. If at least half are new, the target has lost its
 // shapes, and Compare begins a run in place of any that is open. Of several
 // replicas that bring the same news, only the first is told so.
-func (s *Store) Compare(ctx context.Context, target string, current []Witness) (lost bool, err error) {
+func (s *Shard) Compare(ctx context.Context, target string, current []Witness) (lost bool, err error) {
 	err = s.write(ctx, func(q session) error {
 		kept, err := q.witnesses(target)
 		if err != nil {
@@ -58,7 +58,7 @@ func (s *Store) Compare(ctx context.Context, target string, current []Witness) (
 			case i < 0:
 				continue
 			case now.Handle == "":
-				err = q.exec(`DELETE FROM gatekeeper.witnesses WHERE target = $1 AND key = $2`, target, now.key())
+				err = q.exec(`DELETE FROM gatekeeper.witnesses WHERE shard = $1 AND target = $2 AND key = $3`, q.shard, target, now.key())
 			case now.Handle == kept[i].Handle:
 				same++
 			default:
@@ -73,8 +73,8 @@ func (s *Store) Compare(ctx context.Context, target string, current []Witness) (
 		}
 		// A few changes are single shapes being rotated, and must not add up.
 		for _, now := range current {
-			err := q.exec(`UPDATE gatekeeper.witnesses SET handle = $3, seen_at = {now} WHERE target = $1 AND key = $2`,
-				target, now.key(), now.Handle)
+			err := q.exec(`UPDATE gatekeeper.witnesses SET handle = $4, seen_at = {now} WHERE shard = $1 AND target = $2 AND key = $3`,
+				q.shard, target, now.key(), now.Handle)
 			if err != nil {
 				return err
 			}
@@ -86,5 +86,5 @@ func (s *Store) Compare(ctx context.Context, target string, current []Witness) (
 
 func (q session) witnesses(target string) ([]Witness, error) {
 	return collect(q, func(w *Witness) []any { return []any{&w.Definition, &w.Handle} },
-		`SELECT definition, handle FROM gatekeeper.witnesses JOIN gatekeeper.shapes USING (key) WHERE target = $1`, target)
+		`SELECT definition, handle FROM gatekeeper.witnesses JOIN gatekeeper.shapes USING (shard, key) WHERE shard = $1 AND target = $2`, q.shard, target)
 }

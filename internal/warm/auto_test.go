@@ -17,7 +17,7 @@ import (
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
-func summary(tb testing.TB, st *store.Store) store.Summary {
+func summary(tb testing.TB, st *store.Shard) store.Summary {
 	tb.Helper()
 	sum, err := st.Summary(tb.Context())
 	must(tb, err)

@@ -1,12 +1,14 @@
 package warm
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -27,7 +29,7 @@ func TestEveryStoredFormatOpensWhole(t *testing.T) {
 			must(t, err)
 			url := sqliteURL(t)
 			must(t, os.WriteFile(strings.TrimPrefix(url, "sqlite:"), content, 0o600))
-			goOnFrom(t, openStore(t, url))
+			goOnFrom(t, dir, url)
 		})
 		t.Run(filepath.Base(dir)+"/postgres", func(t *testing.T) {
 			database := pgtest.New(t)
@@ -35,10 +37,7 @@ func TestEveryStoredFormatOpensWhole(t *testing.T) {
 			if out, err := psql.CombinedOutput(); err != nil {
 				t.Fatalf("%v\n%s", err, out)
 			}
-			st := openStore(t, database.URL())
-			goOnFrom(t, st)
-
-			fleet, err := st.Fleet("production")
+			fleet, err := goOnFrom(t, dir, database.URL()).Fleet("production")
 			must(t, err)
 			if view, err := fleet.Read(t.Context()); err != nil || view.Limits["initial"].Value != 50 {
 				t.Errorf("got the fleet %+v, %v, want its initial limit of 50", view, err)
@@ -47,7 +46,42 @@ func TestEveryStoredFormatOpensWhole(t *testing.T) {
 	}
 }
 
-func goOnFrom(t *testing.T, st *store.Store) {
+// openTogether opens a store as replicas do that start at once.
+func openTogether(t *testing.T, url string) *store.Store {
+	var opening sync.WaitGroup
+	for range 3 {
+		opening.Go(func() {
+			st, err := store.Open(t.Context(), url)
+			if err == nil {
+				err = errors.Join(st.Ready(t.Context()), st.Close())
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	opening.Wait()
+	return openWhole(t, url)
+}
+
+// goOnFrom returns the records of the gate that wrote the store.
+func goOnFrom(t *testing.T, dir, url string) *store.Shard {
+	whole := openTogether(t, url)
+	// A shard that starts first must not take another's records.
+	stranger := whole.Shard("us", "http://stranger")
+	seed(t, stranger, "own")
+	if got := recorded(t, stranger); got != "table=own" {
+		t.Errorf("a new shard has the shapes %q", got)
+	}
+	if filepath.Base(dir) != "1" {
+		eu := whole.Shard("eu", "http://127.0.0.1:45131/eu")
+		record, _, err := eu.Switch(t.Context())
+		if got := recorded(t, eu); err != nil || record.Serving != "http://127.0.0.1:45132" || got != "experimental_compaction=true&source_id=eu-1&table=orders" {
+			t.Errorf("eu: got %q and %+v, %v, want its shape and its switch", got, record, err)
+		}
+	}
+
+	st := whole.Shard("", "http://127.0.0.1:45131")
 	const shapes = "columns=id%2Ctitle&params%5B1%5D=Zo%C3%AB&replica=full&table=todos&where=owner%3D%241 table=dropped table=busy table=slow"
 	if got := recorded(t, st); got != shapes {
 		t.Errorf("got shapes %q, want %q", got, shapes)
@@ -75,4 +109,8 @@ func goOnFrom(t *testing.T, st *store.Store) {
 	if got := recorded(t, st); err != nil || got != shapes {
 		t.Errorf("after another use: got %q, %v, want no new row", got, err)
 	}
+	if got := recorded(t, whole.Shard("", "http://later")); got != "" {
+		t.Errorf("a later gate has the shapes %q", got)
+	}
+	return st
 }

@@ -24,7 +24,7 @@ func record(tb testing.TB, opts Options) (rec *Recorder, stop func()) {
 }
 
 // recorded returns the definitions in the store, the most recently used first.
-func recorded(tb testing.TB, st *store.Store) string {
+func recorded(tb testing.TB, st *store.Shard) string {
 	var definitions []string
 	err := st.EachShape(tb.Context(), func(s store.Shape) error {
 		definitions = append(definitions, s.Definition)

@@ -148,7 +148,7 @@ func TestRefusedSecretStopsTheRunAndCostsNothing(t *testing.T) {
 
 // stalling returns a simulator in which the snapshot of t10 does not end, and a
 // function that interrupts a run once only that is left, and lets it end next time.
-func stalling(t *testing.T, st *store.Store) (*sim.Electric, *sim.Server, func(Options) Report) {
+func stalling(t *testing.T, st *store.Shard) (*sim.Electric, *sim.Server, func(Options) Report) {
 	var stalled atomic.Bool
 	stalled.Store(true)
 	electric, server := listen(t, sim.Options{SnapshotOf: func(s sim.Shape) sim.Snapshot {

@@ -29,7 +29,7 @@ import (
 
 // Options configures a [Warmer] or a [Recorder].
 type Options struct {
-	Store  *store.Store
+	Store  *store.Shard
 	Logger *slog.Logger
 	// Target names the upstream in the store. It holds no credential.
 	Target string

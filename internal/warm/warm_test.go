@@ -34,7 +34,13 @@ func must(tb testing.TB, err error) {
 
 func sqliteURL(tb testing.TB) string { return "sqlite:" + filepath.Join(tb.TempDir(), "state.db") }
 
-func openStore(tb testing.TB, url string) *store.Store {
+// openStore returns the records of one gate in the store at url.
+func openStore(tb testing.TB, url string) *store.Shard {
+	tb.Helper()
+	return openWhole(tb, url).Shard("", "http://configured")
+}
+
+func openWhole(tb testing.TB, url string) *store.Store {
 	tb.Helper()
 	st, err := store.Open(tb.Context(), url)
 	must(tb, err)
@@ -43,7 +49,7 @@ func openStore(tb testing.TB, url string) *store.Store {
 }
 
 // seed records the tables' shapes, the first as the most recently used.
-func seed(tb testing.TB, st *store.Store, tables ...string) {
+func seed(tb testing.TB, st *store.Shard, tables ...string) {
 	tb.Helper()
 	usedAt := time.Now().UnixMilli()
 	for batch := range slices.Chunk(tables, store.BatchSize) {
@@ -73,7 +79,7 @@ func serve(tb testing.TB, h http.HandlerFunc) string {
 }
 
 // options puts a gate with a fixed initial limit, and a proxy, in front of target.
-func options(tb testing.TB, st *store.Store, target string, limit int) Options {
+func options(tb testing.TB, st *store.Shard, target string, limit int) Options {
 	tb.Helper()
 	limits := admission.DefaultLimits()
 	limits.Initial, limits.InitialMin = limit, limit

@@ -53,7 +53,7 @@ func (w *Warmer) work(ctx context.Context, run store.RunID, check checkpoint) (e
 		heart.Wait()
 		ctx, cancel := lastWords(ctx)
 		defer cancel()
-		_ = lease.Release(ctx) // Otherwise it expires.
+		_ = lease.Release(ctx, "") // Otherwise it expires.
 	}()
 
 	if err := w.walk(ctx, lease, check); err != nil {
