@@ -4,6 +4,7 @@ package pgtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -20,11 +21,13 @@ import (
 
 const startTimeout = time.Minute
 
+var errMissing = errors.New("needs PostgreSQL's initdb and postgres (Debian: apt-get install postgresql)")
+
 // Server is a PostgreSQL server on a loopback port that it keeps across
 // restarts. It trusts every connection. Stop and Start must not be called
 // concurrently.
 type Server struct {
-	tb        testing.TB
+	tb        testing.TB // nil outside a test
 	bin, dir  string
 	port      string
 	attr      *syscall.SysProcAttr
@@ -38,29 +41,41 @@ type Server struct {
 // the machine it skips the test, or fails it when CI is "true".
 func New(tb testing.TB) *Server {
 	tb.Helper()
-	s := &Server{tb: tb, bin: findPrograms(tb)}
-
-	// Not tb.TempDir, whose parent is closed to the server's user.
-	dir, err := os.MkdirTemp("", "pgtest")
-	s.check(err)
-	s.dir = dir
-	tb.Cleanup(func() {
-		s.Stop()
-		s.check(os.RemoveAll(dir))
-	})
-	s.attr, err = confine(dir)
-	s.check(err)
-	initdb := s.command("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-	if out, err := initdb.CombinedOutput(); err != nil {
-		tb.Fatalf("initdb: %v\n%s", err, out)
+	s, err := Start()
+	switch {
+	case errors.Is(err, errMissing) && os.Getenv("CI") != "true":
+		tb.Skip(err)
+	case err != nil:
+		tb.Fatal(err)
 	}
-
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	s.check(err)
-	s.port = strconv.Itoa(free.Addr().(*net.TCPAddr).Port)
-	s.check(free.Close())
-	s.Start()
+	s.tb = tb
+	tb.Cleanup(func() { s.check(s.Close()) })
 	return s
+}
+
+// Start starts a server outside a test, until [Server.Close].
+func Start() (_ *Server, err error) {
+	s := new(Server)
+	if s.bin, err = findPrograms(); err != nil {
+		return nil, err
+	}
+	// Not a test's TempDir, whose parent is closed to the server's user.
+	if s.dir, err = os.MkdirTemp("", "pgtest"); err != nil {
+		return nil, err
+	}
+	if err = s.create(); err == nil {
+		err = s.launch()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Close stops the server and removes its data.
+func (s *Server) Close() error {
+	s.Stop()
+	return os.RemoveAll(s.dir)
 }
 
 // Addr returns the server's host and port.
@@ -83,15 +98,51 @@ func (s *Server) NewDatabase(tb testing.TB) string {
 	return s.url(name)
 }
 
-// Start starts a stopped server, and returns once it answers queries.
+// Start starts a stopped server from [New], and returns once it answers queries.
 func (s *Server) Start() {
 	s.tb.Helper()
+	s.check(s.launch())
+}
+
+// Stop cuts every connection and waits for the server to exit. Committed data
+// is kept.
+func (s *Server) Stop() {
+	if s.process == nil {
+		return
+	}
+	_ = s.process.Signal(os.Interrupt) // It fails only if the server is gone.
+	<-s.exited
+	s.process = nil
+}
+
+// create makes the data directory, and picks the port.
+func (s *Server) create() (err error) {
+	if s.attr, err = confine(s.dir); err != nil {
+		return err
+	}
+	initdb := s.command("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+	if out, err := initdb.CombinedOutput(); err != nil {
+		return fmt.Errorf("initdb: %w\n%s", err, out)
+	}
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	s.port = strconv.Itoa(free.Addr().(*net.TCPAddr).Port)
+	return free.Close()
+}
+
+func (s *Server) launch() error {
 	log, err := os.Create(filepath.Join(s.dir, "log"))
-	s.check(err)
+	if err != nil {
+		return err
+	}
 	defer log.Close()
-	cmd := s.command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", s.port, "-k", "", "-c", "fsync=off")
+	cmd := s.command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", s.port, "-k", "", "-c", "fsync=off", "-c", "max_connections=200")
 	cmd.Stderr = log
-	s.check(cmd.Start())
+	if err := cmd.Start(); err != nil {
+		return err
+	}
 	exited := make(chan struct{})
 	s.process, s.exited = cmd.Process, exited
 	go func() {
@@ -108,19 +159,9 @@ func (s *Server) Start() {
 		case <-timeout:
 		}
 		out, _ := os.ReadFile(log.Name())
-		s.tb.Fatalf("PostgreSQL did not start:\n%s", out)
+		return fmt.Errorf("PostgreSQL did not start:\n%s", out)
 	}
-}
-
-// Stop cuts every connection and waits for the server to exit. Committed data
-// is kept.
-func (s *Server) Stop() {
-	if s.process == nil {
-		return
-	}
-	_ = s.process.Signal(os.Interrupt) // It fails only if the server is gone.
-	<-s.exited
-	s.process = nil
+	return nil
 }
 
 func (s *Server) url(database string) string {
@@ -154,18 +195,12 @@ func (s *Server) check(err error) {
 
 // findPrograms returns the directory of PostgreSQL's programs, which Debian
 // keeps off the PATH.
-func findPrograms(tb testing.TB) string {
-	tb.Helper()
+func findPrograms() (string, error) {
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
-		return filepath.Dir(found[len(found)-1])
+		return filepath.Dir(found[len(found)-1]), nil
 	}
 	if found, err := exec.LookPath("initdb"); err == nil {
-		return filepath.Dir(found)
+		return filepath.Dir(found), nil
 	}
-	const missing = "needs PostgreSQL's initdb and postgres (Debian: apt-get install postgresql)"
-	if os.Getenv("CI") == "true" {
-		tb.Fatal(missing)
-	}
-	tb.Skip(missing)
-	return ""
+	return "", errMissing
 }
