@@ -17,11 +17,7 @@ import (
 const usage = `Gatekeeper paces the creation of shapes in a sync service, and keeps reads fast.
 
 Usage:
-  gatekeeper [serve]    Stand in front of the upstream
-  gatekeeper demo       Run the gate with a simulated Electric and its clients
-  gatekeeper status     Show the state of a running gate
-  gatekeeper warm       Create the recorded shapes on a new upstream
-  gatekeeper --version
+%s  gatekeeper --version
 
 "gatekeeper COMMAND --help" lists the flags of a command.
 
@@ -43,19 +39,29 @@ func main() {
 	os.Exit(1)
 }
 
+// A command is the first argument.
+type command struct {
+	name    string
+	run     func(ctx context.Context, args []string) error
+	summary string
+}
+
+func commands() []command {
+	return []command{
+		{"serve", runServe, "Stand in front of the upstream (the default)"},
+		{"status", runStatus, "Show the state of a running gate"},
+		{"warm", runWarm, "Create the recorded shapes on a new upstream"},
+		{"demo", runDemo, "Run the gate with a simulated Electric and its clients"},
+		{"simulate", runSimulate, "Run the simulated Electric alone, to try a switch"},
+	}
+}
+
 func dispatch(ctx context.Context, args []string) error {
 	if len(args) == 0 {
 		return runServe(ctx, nil)
 	}
-	switch command, args := strings.ToLower(args[0]), args[1:]; command {
-	case "serve":
-		return runServe(ctx, args)
-	case "demo":
-		return runDemo(ctx, args)
-	case "status":
-		return runStatus(ctx, args)
-	case "warm":
-		return runWarm(ctx, args)
+	name, args := strings.ToLower(args[0]), args[1:]
+	switch name {
 	case "version", "--version", "-version", "-v":
 		fmt.Println("gatekeeper", version())
 		return nil
@@ -63,19 +69,30 @@ func dispatch(ctx context.Context, args []string) error {
 		if len(args) > 0 {
 			return dispatch(ctx, []string{args[0], "--help"})
 		}
-		return runServe(ctx, []string{"--help"})
+		fallthrough
 	case "--help", "-help", "-h":
-		return runServe(ctx, []string{"--help"})
-	default:
-		name, _, _ := strings.Cut(command, "=") // the value of a flag may be a credential
-		return fmt.Errorf("%q is not a command; there are serve, demo, status and warm\n%w", name, errNoFlags)
+		printHelp()
+		return nil
 	}
+	var names []string
+	for _, c := range commands() {
+		if c.name == name {
+			return c.run(ctx, args)
+		}
+		names = append(names, c.name)
+	}
+	name, _, _ = strings.Cut(name, "=") // the value of a flag may be a credential
+	return fmt.Errorf("%q is not a command; there are %s\n%w", name, strings.Join(names, ", "), errNoFlags)
 }
 
 var errNoFlags = errors.New("settings are environment variables, which gatekeeper --help lists")
 
 func printHelp() {
-	fmt.Print(usage)
+	var list strings.Builder
+	for _, c := range commands() {
+		fmt.Fprintf(&list, "  gatekeeper %-10s %s\n", c.name, c.summary)
+	}
+	fmt.Printf(usage, &list)
 	config.WriteHelp(os.Stdout)
 }
 
