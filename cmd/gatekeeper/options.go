@@ -1,12 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/collapse"
 	"github.com/gatekeeper/gatekeeper/internal/config"
 	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
@@ -33,6 +36,24 @@ func gateOptions(cfg config.Config) (middleware.Options, error) {
 		DryRun:          cfg.DryRun,
 		Client:          client,
 	}, err
+}
+
+// collapseOptions gives each shard an equal part of the cache, so that a busy one
+// cannot push out the answers of another.
+func collapseOptions(cfg config.Config) collapse.Options {
+	opts := collapse.Options{
+		Protocol:      protocolOf(cfg),
+		MaxFollowers:  cfg.MaxFollowers,
+		StallTimeout:  cfg.StallTimeout,
+		CacheSize:     cmp.Or(int64(cfg.CacheSize)/int64(len(cfg.Shards())), collapse.NoCache),
+		KeyHeaders:    cfg.KeyHeaders,
+		ClientHeader:  cfg.ClientHeader,
+		IgnoreHeaders: cfg.IgnoreHeaders,
+	}
+	if cfg.PriorityHeader != "" {
+		opts.IgnoreHeaders = append(slices.Clone(cfg.IgnoreHeaders), cfg.PriorityHeader)
+	}
+	return opts
 }
 
 func protocolOf(cfg config.Config) protocol.Protocol {

@@ -28,6 +28,7 @@ func runServe(ctx context.Context, args []string) error {
 		printHelp()
 		return nil
 	}
+	hangups := catchHangups()
 	cfg, logger, err := loadConfig()
 	if err != nil {
 		return err
@@ -37,6 +38,7 @@ func runServe(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	s.hangups = hangups
 	err = s.run(ctx)
 	s.close()
 	if err == nil {
@@ -82,7 +84,14 @@ func (s *service) run(ctx context.Context) error {
 		s.started(front.URL(), back.URL())
 	}
 
-	<-ctx.Done()
+	for ctx.Err() == nil {
+		select {
+		case <-s.hangups:
+			s.logger.Info("SIGHUP reloads the certificate, and no setting")
+			front.ReloadCertificate()
+		case <-ctx.Done():
+		}
+	}
 	operator.Unready()
 	if errors.Is(context.Cause(ctx), errTerminated) && s.cfg.ShutdownDelay > 0 {
 		s.logger.Info("shutting down after a delay", "delay", s.cfg.ShutdownDelay.String())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"os"
 
 	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,6 +29,8 @@ type service struct {
 	shards   []*shard
 	handler  http.Handler  // all that a client's request passes through
 	admin    admin.Options // run adds the shards
+
+	hangups <-chan os.Signal // each has the certificate read again
 
 	// started, if set, is called by run once both addresses are served, with their base URLs.
 	started func(listenURL, adminURL string)
@@ -105,7 +108,12 @@ func (s *service) buildHandler() error {
 }
 
 func (s *service) newRouter() (*route.Router, error) {
+	unrouted, err := observers(s.cfg, s.tracing, s.logger, "")
+	if err != nil {
+		return nil, err
+	}
 	opts := route.Options{
+		Unrouted:       unrouted.Handler,
 		Rule:           s.cfg.RouteBy,
 		TrustedProxies: s.cfg.TrustedProxies,
 		Protocol:       protocolOf(s.cfg),

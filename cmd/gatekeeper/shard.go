@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gatekeeper/gatekeeper/collapse"
@@ -74,6 +73,7 @@ func (sh *shard) newProxy(target *url.URL) (*proxy.Proxy, error) {
 		ResponseTimeout: sh.cfg.ResponseTimeout,
 		TrustedProxies:  sh.cfg.TrustedProxies,
 		Logger:          sh.logger,
+		Budget:          descriptors,
 	}
 	if sh.tracing != nil {
 		opts.Propagator = sh.tracing.Propagator
@@ -132,11 +132,7 @@ func (sh *shard) buildCollapser() (err error) {
 	if !sh.cfg.Collapse || sh.cfg.DryRun {
 		return nil
 	}
-	sh.collapser, err = collapse.New(collapse.Options{
-		Protocol:     protocolOf(sh.cfg),
-		MaxFollowers: sh.cfg.MaxFollowers,
-		StallTimeout: sh.cfg.StallTimeout,
-	})
+	sh.collapser, err = collapse.New(collapseOptions(sh.cfg))
 	return err
 }
 
@@ -149,25 +145,13 @@ func (sh *shard) instrument() error {
 	return telemetry.InstrumentCollapser(sh.collapser, sh.registry)
 }
 
-// buildHandler mounts only the layers that the settings ask for: each costs
-// every parked poll some stack.
 func (sh *shard) buildHandler() error {
-	var layers chi.Middlewares
-	if sh.tracing != nil {
-		address, err := middleware.ClientIdentity("", sh.cfg.TrustedProxies)
-		if err != nil {
-			return err
-		}
-		layers = append(layers, sh.tracing.Middleware(address))
-	}
-	if sh.cfg.AccessLog {
-		layers = append(layers, telemetry.AccessLog(sh.logger))
-	}
+	layers, err := observers(sh.cfg, sh.tracing, sh.logger, sh.name)
 	sh.traffic = diagnosis.NewTraffic(sh.gate, sh.cfg.TrustedProxies)
 	layers = append(layers, sh.traffic.Handler)
 	if sh.collapser != nil {
 		layers = append(layers, sh.collapser.Handler)
 	}
 	sh.handler = layers.Handler(sh.upstream)
-	return nil
+	return err
 }

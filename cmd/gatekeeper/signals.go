@@ -30,3 +30,11 @@ func signalContext() context.Context {
 	}()
 	return ctx
 }
+
+// catchHangups keeps SIGHUP from ending the process. Supervisors and certificate
+// tools send it to ask for a reload.
+func catchHangups() <-chan os.Signal {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	return hangups
+}

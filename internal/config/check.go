@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/gatekeeper/gatekeeper/collapse"
 	"github.com/gatekeeper/gatekeeper/quarantine"
 )
 
@@ -55,6 +56,8 @@ func (c Config) checkOrder(r *report) {
 	case c.PriorityHeader == "":
 	case !httpguts.ValidHeaderFieldName(c.PriorityHeader):
 		r.fail("PRIORITY_HEADER", "must be one header name, such as X-Priority")
+	case collapse.CheckIgnoreHeader(c.PriorityHeader) != nil:
+		r.fail("PRIORITY_HEADER", "must be a header that says nothing but the priority, such as X-Priority")
 	case c.TrustedProxies == nil && r.readable("TRUSTED_PROXIES"):
 		r.fail("PRIORITY_HEADER", "needs "+Prefix+"TRUSTED_PROXIES, or any client could put itself first")
 	}
@@ -69,11 +72,14 @@ func (c Config) checkSharing(r *report) {
 	isKey := func(name string) bool {
 		return slices.ContainsFunc(c.KeyHeaders, func(key string) bool { return strings.EqualFold(key, name) })
 	}
+	isDecisive := func(name string) bool {
+		return credentialHeader.MatchString(name) || collapse.CheckIgnoreHeader(name) != nil
+	}
 	switch {
 	case !areHeaderNames(c.IgnoreHeaders):
 		r.fail("IGNORE_HEADERS", "must be header names, separated by commas")
-	case slices.ContainsFunc(c.IgnoreHeaders, credentialHeader.MatchString):
-		r.fail("IGNORE_HEADERS", "must name no credential, or one user would be given the answer to another")
+	case slices.ContainsFunc(c.IgnoreHeaders, isDecisive):
+		r.fail("IGNORE_HEADERS", "must name no credential, identity or other header that changes the answer, or one user would be given another's")
 	case slices.ContainsFunc(c.IgnoreHeaders, isKey):
 		r.fail("IGNORE_HEADERS", "must name none of "+Prefix+"KEY_HEADERS, which decide the answer")
 	}

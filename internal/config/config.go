@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/internal/route"
 )
 
@@ -53,18 +54,18 @@ type Config struct {
 	SubsetLimit     int           `env:"SUBSET_LIMIT" envDefault:"64" min:"1" help:"Permits for subset requests, which query the database every time."`
 	MaxWait         time.Duration `env:"MAX_WAIT" envDefault:"20s" min:"0s" help:"How long a request may wait for a permit. 0s refuses at once."`
 	MaxWaiters      int           `env:"MAX_WAITERS" envDefault:"20000" min:"1" help:"How many requests may wait."`
-	ResponseTimeout time.Duration `env:"RESPONSE_TIMEOUT" envDefault:"120s" min:"1ms" help:"How long to wait for the upstream's headers. Keep it above the upstream's long poll."`
+	ResponseTimeout time.Duration `env:"RESPONSE_TIMEOUT" envDefault:"120s" min:"1ms" help:"How long to wait for the upstream's headers, from the end of the request body. Keep it above the upstream's long poll."`
 	StallTimeout    time.Duration `env:"STALL_TIMEOUT" envDefault:"30s" min:"1ms" help:"A client that accepts no byte for this long is cut."`
 	DryRun          bool          `env:"DRY_RUN" envDefault:"false" help:"Classify and count, but never wait, probe, collapse or refuse."`
 
-	PriorityHeader  string              `section:"Order" env:"PRIORITY_HEADER" help:"Header in which a trusted proxy gives a request's priority: high, normal or low."`
-	TablePriorities map[string]priority `env:"TABLE_PRIORITIES" help:"The priorities of tables, such as todos=high,audit=low. PRIORITY_HEADER wins."`
-	TableLimits     map[string]int      `env:"TABLE_LIMITS" help:"How many snapshots of a table may run at once, such as events=4. 0 lets none begin."`
+	PriorityHeader  string                        `section:"Order" env:"PRIORITY_HEADER" help:"Header in which a trusted proxy gives a request's priority: high, normal or low."`
+	TablePriorities map[string]admission.Priority `env:"TABLE_PRIORITIES" help:"The priorities of tables, such as todos=high,audit=low. PRIORITY_HEADER wins."`
+	TableLimits     map[string]int                `env:"TABLE_LIMITS" help:"How many snapshots of a table may run at once, such as events=4."`
 
-	Collapse      bool     `section:"Sharing" env:"COLLAPSE" envDefault:"true" help:"Let identical reads share one upstream request, and keep answers in the cache."`
+	Collapse      bool     `section:"Sharing" env:"COLLAPSE" envDefault:"true" help:"Let identical polls and downloads share one upstream request, and keep answers in the cache."`
 	MaxFollowers  int      `env:"MAX_FOLLOWERS" envDefault:"100000" min:"1" help:"How many requests may wait on shared ones."`
-	IgnoreHeaders []string `env:"IGNORE_HEADERS" help:"More request headers that may differ between clients who share an answer."`
-	CacheSize     Size     `env:"CACHE_SIZE" envDefault:"256MiB" min:"0B" help:"Memory for kept answers, of all shards together. 0 keeps nothing. The default is at most an eighth of the memory limit."`
+	IgnoreHeaders []string `env:"IGNORE_HEADERS" help:"More request headers that may differ between clients who share an answer. X-Debug-* names all that begin so."`
+	CacheSize     Size     `env:"CACHE_SIZE" envDefault:"256MiB" min:"0B" help:"Memory for kept answers, divided equally among the shards. 0 keeps nothing. The default is at most an eighth of the memory limit."`
 
 	ClientHeader          string         `section:"Clients" env:"CLIENT_HEADER" help:"Header in which a trusted proxy names the user. Without it, a client is its address."`
 	TrustedProxies        []netip.Prefix `env:"TRUSTED_PROXIES" help:"Addresses and networks whose X-Forwarded-For, CLIENT_HEADER, PRIORITY_HEADER and routing header are believed."`
@@ -82,8 +83,8 @@ type Config struct {
 	MaxHeaderSize  Size          `env:"MAX_HEADER_SIZE" envDefault:"64KiB" min:"1KiB" help:"Largest request line and headers."`
 	HeaderTimeout  time.Duration `env:"HEADER_TIMEOUT" envDefault:"10s" min:"1ms" help:"How long a client may take over a TLS handshake, or over a request's headers."`
 	MaxBodySize    Size          `env:"MAX_BODY_SIZE" envDefault:"64MiB" min:"1B" help:"Largest request body."`
-	BodyTimeout    time.Duration `env:"BODY_TIMEOUT" envDefault:"30s" min:"1ms" help:"How long a request body may pause, or lag behind MIN_BODY_RATE."`
-	MinBodyRate    Size          `env:"MIN_BODY_RATE" envDefault:"512B" min:"0B" help:"Bytes a second that a request body must keep up. With 0, only pauses count."`
+	BodyTimeout    time.Duration `env:"BODY_TIMEOUT" envDefault:"30s" min:"1ms" help:"How long a request body may pause, or lag behind MIN_BODY_RATE. The default is 5m for other protocols than electric."`
+	MinBodyRate    Size          `env:"MIN_BODY_RATE" envDefault:"512B" min:"0B" help:"Bytes a second that a request body must keep up. With 0, only pauses count. The default is 0 for other protocols than electric."`
 	IdleTimeout    time.Duration `env:"IDLE_TIMEOUT" envDefault:"120s" min:"1ms" help:"How long a connection may stay open with no request. Keep it above your load balancer's."`
 	ShutdownDelay  time.Duration `env:"SHUTDOWN_DELAY" envDefault:"5s" min:"0s" help:"How long to serve on after SIGTERM, while /readyz fails. SIGINT skips it."`
 	ShutdownGrace  time.Duration `env:"SHUTDOWN_GRACE" envDefault:"20s" min:"0s" help:"How long admitted requests then have to finish."`

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/gatekeeper/gatekeeper/admission"
 )
 
 // maxEntries bounds a list of NAME=value entries.
@@ -60,13 +62,16 @@ func eachEntry(list string, add func(name, value string) error) error {
 	return nil
 }
 
-func parseTablePriorities(s string) (map[string]priority, error) {
-	return parseTables(s, "high, normal or low", parsePriority)
+func parseTablePriorities(s string) (map[string]admission.Priority, error) {
+	return parseTables(s, "high, normal or low", admission.ParsePriority)
 }
 
 func parseTableLimits(s string) (map[string]int, error) {
-	return parseTables(s, "a whole number from 0", func(s string) (int, error) {
+	return parseTables(s, "a whole number from 1", func(s string) (int, error) {
 		n, err := strconv.ParseUint(s, 10, 31)
+		if n == 0 {
+			return 0, errInvalid
+		}
 		return int(n), err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/caarlos0/env/v11"
 )
@@ -38,8 +39,24 @@ func Load(environ []string) (cfg Config, warnings []string, err error) {
 	if len(r.errs) > 0 {
 		return Config{}, r.warnings, errors.Join(r.errs...)
 	}
-	cfg.InitialLimitMin = min(cfg.InitialLimitMin, cfg.InitialLimit)
+	cfg.derive()
 	return cfg, r.warnings, nil
+}
+
+// derive sets the values that depend on other settings.
+func (c *Config) derive() {
+	c.InitialLimitMin = min(c.InitialLimitMin, c.InitialLimit)
+	if c.Protocol == ProtocolElectric {
+		return
+	}
+	// An append to a stream may trickle for as long as its writer thinks. Electric
+	// has no appends, and there a slow body only holds a subset permit.
+	if !c.given["BODY_TIMEOUT"] {
+		c.BodyTimeout = 5 * time.Minute
+	}
+	if !c.given["MIN_BODY_RATE"] {
+		c.MinBodyRate = 0
+	}
 }
 
 // parse fills a Config from values, and names the fields that it could not.

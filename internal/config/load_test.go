@@ -81,7 +81,7 @@ func TestValuesWorkAsPeopleTypeThem(t *testing.T) {
 		"CACHE_SIZE=1 Gi":                                    "1.0 GiB",
 		"IGNORE_HEADERS=X-Debug, cf-worker":                  "[X-Debug cf-worker]",
 		"UPSTREAMS=\"EU = HTTP://Electric:3000/,\"":          "eu=http://electric:3000",
-		"TABLE_LIMITS=events = 4,\n app.audit='0'":           "map[app.audit:0 events:4]",
+		"TABLE_LIMITS=events = 4,\n app.audit='1'":           "map[app.audit:1 events:4]",
 		`TABLE_LIMITS="a,b=c"=1,"d=2"`:                       `map["a,b=c":1 d:2]`,
 		"TABLE_PRIORITIES=todos=HIGH, größe=low,":            "map[größe:low todos:high]",
 	} {
@@ -131,10 +131,12 @@ func TestBadSettingsNameTheVariableAndWhatIsAllowed(t *testing.T) {
 		{"HEALTH_PATH=/health?secret=x", "HEALTH_PATH must be off, or a path"},
 		{"CACHE_SIZE=10%", "CACHE_SIZE must be a size"},
 		{"IGNORE_HEADERS=X-A X-B", "IGNORE_HEADERS must be header names"},
+		{"IGNORE_HEADERS=X-Forwarded-User", "IGNORE_HEADERS must name no credential, identity"},
+		{"IGNORE_HEADERS=*", "IGNORE_HEADERS must name no credential, identity"},
 		{"IGNORE_HEADERS=X-A,cookie", "IGNORE_HEADERS must name no credential"},
 		{"IGNORE_HEADERS=x-tenant|KEY_HEADERS=X-Tenant", "IGNORE_HEADERS must name none of GATEKEEPER_KEY_HEADERS"},
 		{"TABLE_LIMITS=a=1,events:4", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 2 is not of the form"},
-		{"TABLE_LIMITS=a=-1", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 1 needs a whole number"},
+		{"TABLE_LIMITS=a=0", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 1 needs a whole number"},
 		{"TABLE_LIMITS=to dos=2", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 1 needs a table"},
 		{"TABLE_LIMITS=a=1,a=2", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 2 repeats a name"},
 		{"TABLE_LIMITS=a=1|PROTOCOL=generic", "TABLE_LIMITS needs GATEKEEPER_PROTOCOL=electric"},
@@ -273,6 +275,19 @@ func TestDefaultCacheFitsTheMemoryLimit(t *testing.T) {
 		cfg, _, _ := load("CACHE_SIZE=" + c.size)
 		if got := cfg.FitMemory(c.limit).CacheSize; got != c.want {
 			t.Errorf("CACHE_SIZE=%s under a limit of %d gave %v, want %v", c.size, c.limit, got, c.want)
+		}
+	}
+}
+
+func TestOnlyElectricHurriesABodyByDefault(t *testing.T) {
+	for pairs, want := range map[string]string{
+		"PROTOCOL=electric":                                   "30s 512 B",
+		"PROTOCOL=durable-streams":                            "5m0s 0 B",
+		"PROTOCOL=generic|BODY_TIMEOUT=30s|MIN_BODY_RATE=512": "30s 512 B",
+	} {
+		cfg, _, _ := load(strings.Split(pairs, "|")...)
+		if got := fmt.Sprint(cfg.BodyTimeout, " ", cfg.MinBodyRate); got != want {
+			t.Errorf("%s gave %s, want %s", pairs, got, want)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/internal/route"
 )
 
@@ -69,7 +70,7 @@ func (s setting) allowed() string {
 		return "header:NAME, param:NAME, host or shape"
 	case HealthPath:
 		return "off, or a path such as /healthz with no host or query"
-	case map[string]priority:
+	case map[string]admission.Priority:
 		return "tables with their priorities, such as todos=high,audit=low"
 	case map[string]int:
 		return "tables with their limits, such as events=4,audit=1"

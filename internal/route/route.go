@@ -35,6 +35,8 @@ type Options struct {
 	// Protocol and KeyHeaders say which shape a request means, for [Shape].
 	Protocol   protocol.Protocol
 	KeyHeaders []string
+	// Unrouted, if set, is mounted around the answer to a request that has no shard.
+	Unrouted func(http.Handler) http.Handler
 }
 
 // A Router is the handler in front of all shards. It is safe for concurrent use.
@@ -43,7 +45,9 @@ type Router struct {
 	byName  map[string]*Shard
 	byShape *shapeTable // for Shape only
 	vary    []string    // for Header only
-	refused [len(reasons)]atomic.Uint64
+
+	refusals [len(reasons)]http.Handler
+	refused  [len(reasons)]atomic.Uint64
 }
 
 // New returns a router, or an error that says what is wrong with the options.
@@ -57,6 +61,13 @@ func New(opts Options) (*Router, error) {
 			return nil, fmt.Errorf("route: two shards are called %q", shard.Name)
 		}
 		rt.byName[shard.Name] = &shard
+	}
+	for _, why := range Reasons() {
+		answer := why.answer(opts.Rule)
+		rt.refusals[why] = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { reply.Error(w, r, answer) })
+		if opts.Unrouted != nil {
+			rt.refusals[why] = opts.Unrouted(rt.refusals[why])
+		}
 	}
 	switch opts.Rule.Source {
 	case Shape:
@@ -77,7 +88,7 @@ func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		shard = rt.anyShard()
 	default:
 		rt.refused[why].Add(1)
-		reply.Error(w, r, why.answer(rt.opts.Rule))
+		rt.refusals[why].ServeHTTP(w, r)
 		return
 	}
 	if rt.vary != nil {

@@ -15,13 +15,14 @@ import (
 
 // Middleware gives each request a server span in its caller's trace. client
 // returns the client's address, for requests that came through a proxy.
+// describe returns more attributes, and is called only for a span that is recorded.
 //
 // otelhttp exports the query, believes any X-Forwarded-For and records nothing
 // about a handler that panics, as each cut stream's does. So it runs between
 // two steps: one hides the query from it, and one puts all three right.
-func (t *Tracing) Middleware(client func(*http.Request) string) func(http.Handler) http.Handler {
+func (t *Tracing) Middleware(client func(*http.Request) string, describe func(*http.Request) []attribute.KeyValue) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
-		traced := otelhttp.NewHandler(inSpan{next, client}, "",
+		traced := otelhttp.NewHandler(inSpan{next, client, describe}, "",
 			otelhttp.WithTracerProvider(t.Provider),
 			otelhttp.WithPropagators(t.Propagator),
 			otelhttp.WithMeterProvider(noop.NewMeterProvider()))
@@ -36,16 +37,20 @@ func (t *Tracing) Middleware(client func(*http.Request) string) func(http.Handle
 
 // inSpan is the handler that otelhttp calls, with its own copy of the request.
 type inSpan struct {
-	next   http.Handler
-	client func(*http.Request) string
+	next     http.Handler
+	client   func(*http.Request) string
+	describe func(*http.Request) []attribute.KeyValue
 }
 
 func (h inSpan) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := r.Context().Value(exchangeKey{}).(*exchange)
 	r.URL = x.request.URL
 	span := trace.SpanFromContext(r.Context())
-	if r.Header["X-Forwarded-For"] != nil && span.IsRecording() {
-		span.SetAttributes(semconv.ClientAddress(h.client(r)))
+	if span.IsRecording() {
+		span.SetAttributes(h.describe(r)...)
+		if r.Header["X-Forwarded-For"] != nil {
+			span.SetAttributes(semconv.ClientAddress(h.client(r)))
+		}
 	}
 
 	returned := false

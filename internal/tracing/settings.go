@@ -31,6 +31,11 @@ const (
 type settings struct {
 	exporters  []string
 	propagator propagation.TextMapPropagator
+
+	// ignored holds the mistakes that leave an export possible. OpenTelemetry's
+	// specification has them logged, and the defaults used: a platform often sets
+	// these variables for all its services, in whatever language.
+	ignored []error
 }
 
 func readSettings() (settings, error) {
@@ -59,7 +64,7 @@ func readSettings() (settings, error) {
 	if s.exporters != nil {
 		var err error
 		s.propagator, err = readPropagator()
-		errs = append(errs, err, checkSampler())
+		s.ignored = slices.DeleteFunc([]error{err, checkSampler()}, func(err error) bool { return err == nil })
 	}
 	return s, errors.Join(errs...)
 }
@@ -87,7 +92,7 @@ func checkEndpoint() error {
 	return fmt.Errorf("%s must be an http:// or https:// URL such as http://collector:4318, with no quotes, user or password", variable)
 }
 
-// checkSampler catches what the SDK would take for an order to trace everything.
+// checkSampler names what the SDK will ignore, which then traces everything.
 func checkSampler() error {
 	sampler := strings.ToLower(strings.TrimSpace(os.Getenv("OTEL_TRACES_SAMPLER")))
 	switch strings.TrimPrefix(sampler, "parentbased_") {
@@ -103,18 +108,23 @@ func checkSampler() error {
 	return errors.New("OTEL_TRACES_SAMPLER must be always_on, always_off or traceidratio, each with or without parentbased_ before it")
 }
 
-// readPropagator leaves baggage out of the default: the gate reads none, and
-// the proxy passes the header on like any other.
+// readPropagator leaves out the names that it does not know. It leaves baggage
+// out of the default: the gate reads none, and the proxy passes the header on
+// like any other.
 func readPropagator() (propagation.TextMapPropagator, error) {
-	names := words("OTEL_PROPAGATORS")
-	if names == nil {
-		return propagation.TraceContext{}, nil
+	var unknown error
+	names := slices.DeleteFunc(words("OTEL_PROPAGATORS"), func(name string) bool {
+		_, err := autoprop.TextMapPropagator(name)
+		if err != nil {
+			unknown = errors.New("OTEL_PROPAGATORS must list tracecontext, baggage, b3, b3multi, jaeger, xray, ottrace or none")
+		}
+		return err != nil
+	})
+	if len(names) == 0 {
+		return propagation.TraceContext{}, unknown
 	}
-	propagator, err := autoprop.TextMapPropagator(names...)
-	if err != nil {
-		return nil, errors.New("OTEL_PROPAGATORS must list tracecontext, baggage, b3, b3multi, jaeger, xray, ottrace or none")
-	}
-	return propagator, nil
+	propagator, _ := autoprop.TextMapPropagator(names...) // it knows each of them
+	return propagator, unknown
 }
 
 func newExporter(ctx context.Context, name string) (sdktrace.SpanExporter, error) {

@@ -49,7 +49,15 @@ func Start(ctx context.Context, logger *slog.Logger, version string) (*Tracing, 
 	if err != nil || len(s.exporters) == 0 {
 		return nil, err
 	}
-	reportErrors(logger)
+	for _, err := range s.ignored {
+		logger.Warn("check a setting", "problem", err.Error()+"; any other value is ignored")
+	}
+	// The SDK has only process-wide hooks for what it would print. While it starts
+	// it would repeat those warnings, without the variables' names.
+	otel.SetLogger(logr.FromSlogHandler(logger.Handler()))
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {}))
+	defer otel.SetErrorHandler(warnSometimes(logger))
+
 	res, err := resource.New(ctx,
 		resource.WithAttributes(semconv.ServiceName("gatekeeper"), semconv.ServiceVersion(version)),
 		resource.WithTelemetrySDK(), resource.WithHost(), resource.WithFromEnv())
@@ -97,12 +105,9 @@ func (t *Tracing) Close() error {
 	return err
 }
 
-// reportErrors sends what the SDK would print to the log. The SDK offers only
-// process-wide hooks for that.
-func reportErrors(logger *slog.Logger) {
-	otel.SetLogger(logr.FromSlogHandler(logger.Handler()))
+func warnSometimes(logger *slog.Logger) otel.ErrorHandlerFunc {
 	sometimes := rate.Sometimes{Interval: time.Minute}
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
+	return func(err error) {
 		sometimes.Do(func() { logger.Warn("tracing failed, and spans may be lost", "error", err) })
-	}))
+	}
 }

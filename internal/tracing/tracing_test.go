@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
@@ -52,7 +54,8 @@ func mustStart(t testing.TB, pairs ...string) *Tracing {
 }
 
 func traced(tracing *Tracing, next http.Handler) http.Handler {
-	return tracing.Middleware(func(*http.Request) string { return "203.0.113.7" })(next)
+	address := func(*http.Request) string { return "203.0.113.7" }
+	return tracing.Middleware(address, func(*http.Request) []attribute.KeyValue { return nil })(next)
 }
 
 func callersRequest(target string) *http.Request {
@@ -93,9 +96,6 @@ func TestBadVariablesAreNamedAndNotQuoted(t *testing.T) {
 		"EXPORTER_OTLP_ENDPOINT=hunter2:4317",
 		"EXPORTER_OTLP_ENDPOINT=http://u:hunter2@127.0.0.1:1",
 		`EXPORTER_OTLP_TRACES_ENDPOINT="http://127.0.0.1:1"`,
-		"PROPAGATORS=hunter2",
-		"TRACES_SAMPLER=hunter2",
-		"TRACES_SAMPLER_ARG=10%",
 		"RESOURCE_ATTRIBUTES=hunter2",
 	} {
 		t.Run(pair, func(t *testing.T) {
@@ -103,6 +103,37 @@ func TestBadVariablesAreNamedAndNotQuoted(t *testing.T) {
 			name, _, _ := strings.Cut(pair, "=")
 			if got := fmt.Sprint(err); !strings.HasPrefix(got, "OTEL_"+name+" must") || strings.Contains(got, "hunter2") {
 				t.Errorf("got %q, want what OTEL_%s must be", got, name)
+			}
+		})
+	}
+}
+
+func TestUnknownSamplerOrPropagatorIsLoggedAndIgnored(t *testing.T) {
+	for _, pair := range []string{
+		"TRACES_SAMPLER=hunter2",
+		"TRACES_SAMPLER=parentbased_jaeger_remote",
+		"TRACES_SAMPLER_ARG=10%",
+		"PROPAGATORS=hunter2",
+		"PROPAGATORS=hunter2,tracecontext",
+	} {
+		t.Run(pair, func(t *testing.T) {
+			var c collector
+			var log strings.Builder
+			name, value, _ := strings.Cut(pair, "=")
+			t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", c.listenHTTP(t))
+			t.Setenv("OTEL_TRACES_SAMPLER", "traceidratio")
+			t.Setenv("OTEL_"+name, value)
+			tracing, err := Start(t.Context(), slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn})), "v1.2.3")
+			if err != nil {
+				t.Fatal(err)
+			}
+			traced(tracing, http.NotFoundHandler()).ServeHTTP(httptest.NewRecorder(), callersRequest("/"))
+			flush(t, tracing)
+			if got := hex.EncodeToString(c.span(t, "GET").TraceId); got != callerTrace {
+				t.Errorf("got the trace %s, want the caller's", got)
+			}
+			if got := log.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "OTEL_"+name+" must") || strings.Contains(got, value) {
+				t.Errorf("got the log %q, want one warning that names the variable and not its value", got)
 			}
 		})
 	}
