@@ -61,9 +61,6 @@ func (s *service) run(ctx context.Context) error {
 		return err
 	}
 	defer stop()
-	if s.warmStatus == nil && s.fleetStatus == nil {
-		s.warmStatus, s.fleetStatus = s.admin.Warm, s.admin.Fleet
-	}
 	for _, sh := range s.shards {
 		s.admin.Shards = append(s.admin.Shards, sh.forAdmin())
 	}

@@ -20,8 +20,6 @@ import (
 // A service is the whole process: its shards, the router in front of them, and
 // all that watches them.
 type service struct {
-	*shard // the first
-
 	cfg      config.Config
 	logger   *slog.Logger
 	registry *prometheus.Registry
@@ -74,17 +72,7 @@ func (s *service) buildShards() error {
 		s.onClose(sh.close)
 		s.shards = append(s.shards, sh)
 	}
-	s.shard = s.shards[0]
 	return nil
-}
-
-func (s *service) buildProxy() error {
-	s.shard.logger = s.logger
-	p, err := s.newProxy(s.url)
-	if err == nil {
-		s.upstream = s.gate.Handler(p)
-	}
-	return err
 }
 
 func (s *service) buildHandler() error {
