@@ -5,9 +5,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
+
+// suitePoll is short, as the suite expects a long poll to time out.
+const suitePoll = 500 * time.Millisecond
 
 // A verdict is one test in vitest's report.
 type verdict struct {
@@ -18,8 +23,8 @@ type verdict struct {
 // The reference server fails a few of the suite's tests by itself, so the gate is
 // held to its results rather than to a clean sheet.
 func TestDurableStreamsConformanceIsTheSameThroughTheGate(t *testing.T) {
-	straight := conformance(t, serveStreams(t))
-	_, gate := newGate(t, serveStreams(t), "", "PROTOCOL=durable-streams")
+	straight := conformance(t, serveStreams(t, suitePoll))
+	_, gate := newGate(t, serveStreams(t, suitePoll), "", "PROTOCOL=durable-streams")
 	gated := conformance(t, gate.URL)
 
 	if len(gated) != len(straight) {
@@ -28,7 +33,7 @@ func TestDurableStreamsConformanceIsTheSameThroughTheGate(t *testing.T) {
 	// On a busy machine the reference server may fail a test that it can pass. It
 	// gets a second run, which the gate never does.
 	if !slices.EqualFunc(straight, gated, func(a, b verdict) bool { return a.Status == b.Status || b.Status != "passed" }) {
-		for i, again := range conformance(t, serveStreams(t)) {
+		for i, again := range conformance(t, serveStreams(t, suitePoll)) {
 			if again.Status == "passed" {
 				straight[i] = again
 			}
@@ -50,10 +55,10 @@ func TestDurableStreamsConformanceIsTheSameThroughTheGate(t *testing.T) {
 }
 
 // serveStreams starts the reference server, and returns its URL.
-func serveStreams(t *testing.T) string {
+func serveStreams(t *testing.T, longPoll time.Duration) string {
 	t.Helper()
 	address := make(chan string, 1)
-	background(t, node(t, "streams.js"), func(line string) {
+	background(t, node(t, "streams.js", strconv.FormatInt(longPoll.Milliseconds(), 10)), func(line string) {
 		select {
 		case address <- line:
 		default:
