@@ -35,6 +35,7 @@ type command struct {
 func commands() []command {
 	return []command{
 		{"herd", "recovery from a redeploy and from other losses of shapes", runHerd},
+		{"harm", "faults that lose few shapes or none, beside no proxy", runHarm},
 		{"cost", "CPU, memory and delay", runCost},
 	}
 }

@@ -42,6 +42,9 @@ type ClientStats struct {
 	Rows   []Row         // in order, to compare with [Electric.Rows]
 	Latest int           // the last write that it has had, to compare with [Database.Writes]
 	Lag    time.Duration // the longest of its [Crowd.Lags]
+	// Behind is the longest that it has lacked any write that it has now, counted
+	// from the mark or its joining at the earliest.
+	Behind time.Duration
 }
 
 // An account is the record of one subscriber. The crowd's mutex guards it.
@@ -158,8 +161,9 @@ func (s *subscriber) recordRows(messages []message) {
 			if m.Value.ID <= own.Latest {
 				continue
 			}
-			if own.Latest = m.Value.ID; !m.Headers.Written.Before(s.sinceLocked()) {
-				lag := time.Since(m.Headers.Written)
+			lag := time.Since(m.Headers.Written)
+			own.Latest, own.Behind = m.Value.ID, max(own.Behind, min(lag, time.Since(s.sinceLocked())))
+			if !m.Headers.Written.Before(s.sinceLocked()) {
 				own.Lag, s.crowd.lags = max(own.Lag, lag), append(s.crowd.lags, lag)
 			}
 		}

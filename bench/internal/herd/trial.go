@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	// firstRequests is the peers' cap on offset=-1: twice the usual pool.
-	firstRequests = 32
 	// settling lets the rush of the clients' arrival pass before the fault.
 	settling = 3 * time.Second
 	// patience is how long anything is waited for.
@@ -60,7 +58,7 @@ func (s Scenario) Play(ctx context.Context, name string, opts Options) (report.R
 		return report.Run{}, err
 	}
 	t.proxy, err = peer.Start(ctx, name, peer.Options{
-		Upstream: strings.TrimPrefix(upstream, "http://"), Cap: firstRequests,
+		Upstream: strings.TrimPrefix(upstream, "http://"), Cap: peer.FirstRequests,
 		Binary: opts.Binary, Settings: slices.Concat(s.settings, opts.Settings),
 	})
 	if err != nil {

@@ -24,6 +24,9 @@ const (
 	NetHTTP       = "net/http" // no proxy: a Go server that answers from memory
 )
 
+// FirstRequests is the usual [Options.Cap]: twice Electric's pool.
+const FirstRequests = 32
+
 // Options says what a peer is to do.
 type Options struct {
 	Upstream    string   // host:port

@@ -51,6 +51,20 @@ func Relative(name string, f Figure, bound float64, peers ...string) Target {
 	return Target{name: name, bound: bound, column: true, values: ratios, sum: Median}
 }
 
+// Derived bounds the median of a value that is worked out from the figures of the
+// subject and of one peer, round by round. It gets a column.
+func Derived(name string, bound float64, peer string, of func(own, peer Run) float64) Target {
+	values := func(runs Runs) (values []float64) {
+		for round, own := range runs[Subject] {
+			if others := runs[peer]; len(others) > 0 {
+				values = append(values, of(own, others[round%len(others)]))
+			}
+		}
+		return values
+	}
+	return Target{name: name, bound: bound, column: true, values: values, sum: Median}
+}
+
 func subject(f Figure) func(Runs) []float64 {
 	return func(runs Runs) []float64 { return runs.Values(Subject, f) }
 }

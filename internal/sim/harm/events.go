@@ -1,0 +1,99 @@
+package harm
+
+import (
+	"errors"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/sim"
+)
+
+// An event befalls a world, and returns once the upstream is back.
+type event func(*world)
+
+// blip takes the network away.
+func blip(length time.Duration) event {
+	return func(w *world) {
+		w.server.Disconnect()
+		w.sleep(length)
+		w.err = errors.Join(w.err, w.server.Reconnect())
+	}
+}
+
+// cut drops some of the upstream's connections.
+func cut(n int) event { return func(w *world) { w.server.CutConnections(n) } }
+
+// restart stops Electric, and starts it with its disk. That loses the shapes with
+// subqueries, and those of every group that is not spared.
+func restart(outage time.Duration) event {
+	return func(w *world) {
+		if w.balancer != nil {
+			w.electric().Stop()
+			w.sleep(outage)
+			lose(w)
+			w.electric().Start(sim.StorageKept)
+			return
+		}
+		w.server.Close()
+		w.sleep(outage)
+		lose(w)
+		w.err = errors.Join(w.err, w.server.Start(sim.StorageKept))
+	}
+}
+
+// lose drops the shapes of every group that is not spared, as a migration does.
+func lose(w *world) {
+	lost := make(map[sim.Shape]bool)
+	for _, g := range w.Groups {
+		for _, shape := range g.Shapes {
+			lost[shape] = g.Fate != Spared
+		}
+	}
+	w.electric().Lose(func(s sim.Shape) bool { return lost[s] })
+}
+
+// bounce closes every connection a moment after a wave of polls, and loses shapes
+// while the port stays open.
+func bounce(after time.Duration) event {
+	return func(w *world) {
+		w.electric().Write(w.written...)
+		w.sleep(after)
+		w.server.Bounce(func() { lose(w) })
+	}
+}
+
+// replace has the balancer send new requests to an instance that lacks some shapes.
+// The old one stays up, and answers its polls at the next write.
+func replace(w *world) {
+	w.instances = append(w.instances, w.electric().Replica())
+	lose(w)
+	w.balancer.Switch(w.electric())
+}
+
+// unroute has the balancer answer everything with status while Electric restarts.
+func unroute(status int, outage time.Duration) event {
+	return func(w *world) {
+		w.balancer.Fail(status)
+		restart(outage)(w)
+		w.balancer.Fail(0)
+	}
+}
+
+// overlap gives new connections to an empty second instance. The first stays up.
+func overlap(w *world) {
+	w.instances = append(w.instances, w.electric().Sibling())
+	w.server.Redirect(w.electric())
+}
+
+// succeed is Electric's rolling deploy on shared storage: the successor is read-only
+// until the first instance has been gone for a while.
+func succeed(takeover time.Duration) event {
+	return func(w *world) {
+		old := w.electric()
+		w.instances = append(w.instances, old.Successor(takeover))
+		w.balancer.Switch(w.electric())
+		old.Stop()
+		w.sleep(takeover)
+	}
+}
+
+func readOnly(w *world) { w.electric().SetHealth(sim.Waiting) }
