@@ -82,12 +82,17 @@ func (a *audit) check() {
 // close checks a gate that everybody has left.
 func (a *audit) close() {
 	a.check()
-	for _, c := range a.gate.Status().Classes {
+	expectIdle(a.t, a.gate)
+}
+
+func expectIdle(t *testing.T, gate *middleware.Gate) {
+	t.Helper()
+	for _, c := range gate.Status().Classes {
 		if c.InUse+c.Pending+c.Waiters+c.Followers != 0 {
-			a.t.Errorf("everybody has left, but the bucket has %+v", c)
+			t.Errorf("everybody has left, but the bucket has %+v", c)
 		}
 	}
-	if held := a.gate.Permits(); len(held) > 0 {
-		a.t.Errorf("everybody has left, but %d permits are listed", len(held))
+	if held := gate.Permits(); len(held) > 0 {
+		t.Errorf("everybody has left, but %d permits are listed", len(held))
 	}
 }
