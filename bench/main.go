@@ -37,6 +37,7 @@ func commands() []command {
 		{"herd", "recovery from a redeploy and from other losses of shapes", runHerd},
 		{"harm", "faults that lose few shapes or none, beside no proxy", runHarm},
 		{"cost", "CPU, memory and delay", runCost},
+		{"scale", "a large crowd through a redeploy and a switch", runScale},
 	}
 }
 

@@ -5,6 +5,7 @@ package e2e
 import (
 	"log"
 	"math"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -33,12 +34,13 @@ func TestElectricsOwnClientSurvivesTwoOverlappingInstances(t *testing.T) {
 
 	first, second := s.electric, s.electric.Sibling()
 	defer first.Stop()
+	random := rand.New(rand.NewPCG(1, 1))
 	for i := range writes * len(tables) {
 		// By now the connections differ in age, so they are replaced one by one.
 		if i == 20*len(tables) {
 			s.server.Redirect(second)
 		}
-		first.Change(tables[i*i%97%len(tables)])
+		first.Change(tables[random.IntN(len(tables))])
 		time.Sleep(time.Millisecond)
 	}
 	first.Stop()

@@ -10,7 +10,9 @@
 //	client := http.Client{Transport: sim.Transport(gate.Handler(electric))}
 //	client.Get("http://sim/v1/shape?table=todos&offset=-1")
 //
-// [Listen] puts it on a loopback port, and [Balancer] behind a load balancer.
+// [Listen] puts it on a loopback port, [Serve] a round trip away or on an in-memory
+// [Network], and [Balancer] behind a load balancer. [Electric.Sibling] and
+// [Electric.Successor] start a second instance on the same [Database].
 // A [Crowd] follows shapes and retries as the real client does:
 //
 //	server, err := sim.Listen(electric)
