@@ -42,18 +42,18 @@ type Bucket struct {
 
 	// The rest serves an adaptive bucket.
 	window   window
-	pending  int           // permits whose work has not been answered
-	scouting int           // those of them that passed a full window
-	busy     map[*kind]int // the kinds that have any, and how many of those have stalled
-	stalled  int           // the sum of that
-	watch    *time.Timer   // set while somebody waits behind them
-	suspect  Kind          // of the latest failure
+	pending  int            // permits whose work has not been answered
+	scouting int            // those of them that passed a full window
+	busy     map[*kind]load // the kinds that have any
+	load     load           // the sum of theirs
+	watch    *time.Timer    // set while somebody waits behind them
+	suspect  Kind           // of the latest failure
 	failed   time.Time
 }
 
 // NewBucket returns a bucket with no permit out.
 func NewBucket(s Settings) *Bucket {
-	b := &Bucket{queue: newQueue(), busy: map[*kind]int{}}
+	b := &Bucket{queue: newQueue(), busy: map[*kind]load{}}
 	b.Configure(s)
 	return b
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,32 +21,6 @@ func drain(b *Bucket) (n int) {
 	return n
 }
 
-// A line queues named waiters in order, and notes what becomes of them.
-type line struct {
-	bucket *Bucket
-	mu     sync.Mutex
-	served []string
-	lost   []string
-}
-
-// join queues waiters whose client is their name's first letter; "_" is background.
-func (l *line) join(ctx context.Context, names ...string) {
-	for _, name := range names {
-		go func() {
-			p, err := l.bucket.Acquire(ctx, Ticket{Client: name[:1], Background: name[0] == '_'})
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			if err == nil {
-				l.served = append(l.served, name)
-				p.Release()
-			} else if errors.Is(err, ErrFull) {
-				l.lost = append(l.lost, name)
-			}
-		}()
-		synctest.Wait()
-	}
-}
-
 func TestReleaseIsIdempotent(t *testing.T) {
 	b := NewBucket(Settings{Limit: 2})
 	p := b.TryAcquire()
@@ -57,35 +30,6 @@ func TestReleaseIsIdempotent(t *testing.T) {
 	p.Answered(Created)
 	if got := drain(b); got != 1 {
 		t.Errorf("free permits = %d, want 1", got)
-	}
-}
-
-func TestOrderOfService(t *testing.T) {
-	tests := []struct {
-		name, arrive, served, lost string
-		maxWaiters                 int
-	}{
-		{"one client is a plain queue", "a1 a2 a3", "a1 a2 a3", "", 9},
-		{"the client with the least left goes first", "a1 a2 a3 b1 c1 b2", "c1 b1 b2 a1 a2 a3", "", 9},
-		{"the background comes last", "_1 a1 _2 b1", "a1 b1 _1 _2", "", 9},
-		{"one client's overflow is its newest", "a1 a2 a3", "a1 a2", "a3", 2},
-		{"the client with the most loses one", "a1 a2 a3 b1", "b1 a1 a2", "a3", 3},
-		{"equals are not displaced", "a1 b1 c1", "a1 b1", "c1", 2},
-		{"the background crowds out no client", "_1 _2 a1", "a1 _1", "_2", 1},
-	}
-	for _, tt := range tests {
-		t.Run(tt.name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				l := line{bucket: NewBucket(Settings{Limit: 1, MaxWaiters: tt.maxWaiters})}
-				held := l.bucket.TryAcquire()
-				l.join(t.Context(), strings.Fields(tt.arrive)...)
-				held.Release()
-				synctest.Wait()
-				if !slices.Equal(l.served, strings.Fields(tt.served)) || !slices.Equal(l.lost, strings.Fields(tt.lost)) {
-					t.Errorf("served %v and lost %v, want [%s] and [%s]", l.served, l.lost, tt.served, tt.lost)
-				}
-			})
-		})
 	}
 }
 

@@ -25,6 +25,13 @@ type table struct {
 
 func (t *table) kinds() [2]*kind { return [...]*kind{&t.plain, &t.subquery} }
 
+func (t *table) kind(id Kind) *kind {
+	if id.Subquery {
+		return &t.subquery
+	}
+	return &t.plain
+}
+
 // use returns the kind, which stays in the catalog until a matching drop.
 func (c *catalog) use(id Kind) *kind {
 	t := c.tables[id.Table]
@@ -35,10 +42,15 @@ func (c *catalog) use(id Kind) *kind {
 		c.idle.remove(&t.idle)
 	}
 	t.uses++
-	if id.Subquery {
-		return &t.subquery
+	return t.kind(id)
+}
+
+// open reports whether the kind may have another permit.
+func (c *catalog) open(id Kind) bool {
+	if t := c.tables[id.Table]; t != nil {
+		return t.kind(id).open()
 	}
-	return &t.plain
+	return c.limit(id.Table) > 0
 }
 
 func (c *catalog) drop(k *kind) {

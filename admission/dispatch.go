@@ -11,9 +11,7 @@ const (
 
 // tryLocked jumps no queue, for nobody waits who could have the permit.
 func (b *Bucket) tryLocked(t Ticket, now time.Time) *Permit {
-	k := b.queue.catalog.use(t.Kind)
-	defer b.queue.catalog.drop(k)
-	if !k.open() {
+	if b.kindsMatterLocked() && !b.queue.catalog.open(t.Kind) {
 		return nil
 	}
 	b.demandLocked(now)
@@ -22,7 +20,9 @@ func (b *Bucket) tryLocked(t Ticket, now time.Time) *Permit {
 		return nil
 	}
 	b.ages.forget(t.Job)
-	return b.grantLocked(t.Kind, group, now)
+	p := b.grantLocked(t.Kind, group, now)
+	b.dispatchLocked(now) // the grant may have brought a stall to light
+	return p
 }
 
 // dispatchLocked restores the promise that nobody waits while there is room.
@@ -35,7 +35,7 @@ func (b *Bucket) dispatchLocked(now time.Time) {
 		}
 		j, c := w.claim.job, w.claim.client
 		p := b.grantLocked(j.kind.Kind, j.rank().group(), now)
-		p.client, p.waited = c, now.Sub(j.since)
+		p.client = c
 		c.permits++
 		c.served++
 		b.ages.forget(j.id)
@@ -46,21 +46,31 @@ func (b *Bucket) dispatchLocked(now time.Time) {
 }
 
 func (b *Bucket) grantLocked(id Kind, group rank, now time.Time) *Permit {
-	k := b.queue.catalog.use(id)
-	p := &Permit{bucket: b, kind: k, granted: now, among: b.settings.Limit}
+	p := &Permit{bucket: b, granted: now, among: b.settings.Limit}
 	b.inUse++
-	k.table.taken++
+	if !b.kindsMatterLocked() {
+		return p
+	}
+	p.kind = b.queue.catalog.use(id)
+	p.kind.table.taken++
 	if b.settings.adaptive() {
-		if group == scouts && b.windowRoomLocked() <= 0 {
-			p.scouting = true
+		room := b.windowRoomLocked()
+		if p.scouting = group == scouts && room <= 0; p.scouting {
 			b.scouting++
 		}
+		p.borrowed = b.lentLocked() > 0 && room <= b.lentLocked()
 		b.pending++
 		p.pending, p.among, p.round = true, max(b.pending, b.settings.Floor), b.window.round
-		k.running.push(&p.running, p)
+		p.kind.running.push(&p.running, p)
 	}
-	b.assessLocked(k.table, now)
+	b.assessLocked(p.kind.table, now)
+	p.work = b.load.work
 	return p
+}
+
+// kindsMatterLocked reports whether permits must be counted by their kind.
+func (b *Bucket) kindsMatterLocked() bool {
+	return b.settings.adaptive() || len(b.queue.catalog.limits) > 0
 }
 
 // roomLocked returns how many more permits a group of tickets may have.
@@ -78,26 +88,23 @@ func (b *Bucket) roomLocked(group rank) int {
 	return room
 }
 
-// windowRoomLocked lends others some of the places that stalled kinds hold, or
-// one table that hangs would stop them all.
 func (b *Bucket) windowRoomLocked() int {
-	return b.window.limit() - b.pending + b.scouting + min(b.stalled, b.settings.Floor/2)
+	return b.window.limitFor(b.pending, b.load.work) - b.pending + b.scouting + b.lentLocked()
 }
+
+// lentLocked returns how many of the places that stalled kinds hold are lent to
+// others. Without that, one table that hangs would stop them all.
+func (b *Bucket) lentLocked() int { return min(b.load.stalled, b.settings.Floor/2) }
 
 // assessLocked must follow every change to what a table has under way.
 func (b *Bucket) assessLocked(t *table, now time.Time) {
 	b.queue.assess(t, now, b.settings)
-	if !b.settings.adaptive() && len(b.busy) == 0 {
-		return
-	}
 	for _, k := range t.kinds() {
-		stalled := 0
-		if k.stalled && k.running.len > 1 { // one slow job says nothing of its kind
-			stalled = k.running.len
-		}
-		b.stalled += stalled - b.busy[k]
+		before, after := b.busy[k], k.load(b.settings)
+		b.load.stalled += after.stalled - before.stalled
+		b.load.work += after.work - before.work
 		if k.running.len > 0 {
-			b.busy[k] = stalled
+			b.busy[k] = after
 		} else {
 			delete(b.busy, k)
 		}

@@ -6,6 +6,8 @@ const (
 	// assumedCost stands in for a kind that has not been measured. It is low, so
 	// that every kind is tried early.
 	assumedCost = 100 * time.Millisecond
+	// maxTrials is how many times as much it may seem to cost while it is being tried.
+	maxTrials = 8
 	// costMemory is roughly how many creations a kind's cost remembers.
 	costMemory = 8
 	// stallFactor is after how many times its cost a silent kind has stalled.
@@ -43,6 +45,7 @@ type kind struct {
 	cost     time.Duration // what the order goes by
 	mean     time.Duration // of recent creations
 	samples  int
+	baseline baseline
 	answered time.Time // the last success
 
 	failures int
@@ -52,10 +55,13 @@ type kind struct {
 	share    int // of permits that may be running
 }
 
-// created takes in a creation that needed d.
-func (k *kind) created(d time.Duration, now time.Time) {
+// measure takes in a creation that needed d.
+func (k *kind) measure(d time.Duration) {
 	k.samples = min(k.samples+1, costMemory)
 	k.mean += (d - k.mean) / time.Duration(k.samples)
+}
+
+func (k *kind) succeeded(now time.Time) {
 	k.answered = now
 	k.pardon()
 }
@@ -84,13 +90,13 @@ func (k *kind) expire(now time.Time) {
 // its share, starting from the floor, and so does a stall.
 func (k *kind) assess(now time.Time, s Settings) {
 	var silence time.Duration
-	if oldest := k.running.first; oldest != nil {
+	if oldest := k.running.first; oldest != nil && !oldest.value.borrowed {
 		silence = min(now.Sub(oldest.value.granted), now.Sub(k.answered))
 	}
 	k.cost = k.mean
 	if k.samples == 0 {
 		// Each trial makes the next less urgent, so that trials spread over the kinds.
-		k.cost = assumedCost * time.Duration(1+k.running.len)
+		k.cost = assumedCost * time.Duration(min(1+k.running.len, maxTrials))
 	}
 	k.cost = max(k.cost, silence, time.Millisecond)
 
@@ -105,6 +111,23 @@ func (k *kind) assess(now time.Time, s Settings) {
 	}
 	if halvings > 0 {
 		k.share = max(s.Floor>>min(halvings, maxHalvings), 1)
+	}
+}
+
+// A load is work under way.
+type load struct {
+	work    time.Duration // that it is expected to take
+	stalled int           // permits that stalled kinds hold
+}
+
+func (k *kind) load(s Settings) load {
+	switch n := k.running.len; {
+	case n > 1 && k.stalled: // one slow job says nothing of its kind
+		return load{stalled: n}
+	case n > 1 && k.samples == 0 && k.Table != "":
+		return load{work: s.Target * time.Duration(n)} // the worst, until it is known
+	default:
+		return load{work: k.mean * time.Duration(n)}
 	}
 }
 

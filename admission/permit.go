@@ -22,16 +22,17 @@ const (
 type Permit struct {
 	bucket  *Bucket
 	granted time.Time
-	waited  time.Duration // in the queue
 	among   int           // how many shared the service with it
+	work    time.Duration // what they were expected to take in all
 	round   uint32        // the window's round
 
 	// The bucket's lock guards the rest.
-	kind      *kind   // until the work is done
-	client    *client // likewise, if it waited
+	kind      *kind   // until the work is done, if kinds matter
+	client    *client // until then too, if it waited
 	running   link[*Permit]
 	pending   bool // the bucket is adaptive, and the work is not done
 	scouting  bool // it passed a full window
+	borrowed  bool // it has a place that a stalled kind holds too
 	lingering bool // its table's place outlasts it
 	released  bool
 }
@@ -51,8 +52,12 @@ func (p *Permit) Answered(s Signal) {
 	b.meter.add(p, now)
 	switch s {
 	case Created:
-		b.window.observe(p, now, b.schedule.expects(now))
-		p.kind.created(now.Sub(p.granted), now)
+		// A borrowed place may have spent its time behind the kind that lent it.
+		if latency := now.Sub(p.granted); !p.borrowed || latency <= b.settings.Target {
+			b.window.observe(p, now, b.schedule.expects(now) && b.queue.waiting == 0)
+			p.kind.measure(latency)
+		}
+		p.kind.succeeded(now)
 	case Overloaded:
 		if b.overloadedLocked(p.kind, now) {
 			b.window.shrink(p)
@@ -122,6 +127,11 @@ func (p *Permit) releaseLocked(now time.Time) {
 // finishLocked gives back all that the permit holds only while its work is under way.
 func (p *Permit) finishLocked(now time.Time) {
 	b, k := p.bucket, p.kind
+	if c := p.client; c != nil {
+		p.client = nil
+		c.permits--
+		b.queue.dropClient(c)
+	}
 	if k == nil {
 		return
 	}
@@ -135,11 +145,7 @@ func (p *Permit) finishLocked(now time.Time) {
 	if !p.lingering {
 		k.table.taken--
 	}
-	if c := p.client; c != nil {
-		c.permits--
-		b.queue.dropClient(c)
-	}
-	p.kind, p.client, p.pending = nil, nil, false
+	p.kind, p.pending = nil, false
 	b.assessLocked(k.table, now)
 	b.queue.catalog.drop(k)
 }

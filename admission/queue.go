@@ -41,7 +41,7 @@ type tier struct {
 // how much work they are owed.
 type reserve time.Duration
 
-func (r *reserve) due() bool { return *r > 0 }
+func (r *reserve) covers(k *kind) bool { return time.Duration(*r) >= k.cost }
 
 // settle notes work that was given to them, or else to the others.
 func (r *reserve) settle(theirs bool, work time.Duration, odds int) {
@@ -148,7 +148,7 @@ func (q *queue) nextFrom(r rank, now time.Time, room func(group rank) bool) *job
 		return q.nextIn(t, now)
 	}
 	var j *job
-	yield := t.below.due()
+	yield := t.below.covers(q.tiers[lower].byWorth.first().kind)
 	if yield {
 		j = q.nextFrom(lower, now, room)
 	} else {
@@ -164,7 +164,7 @@ func (q *queue) nextIn(t *tier, now time.Time) *job {
 		t.overdue = 0
 		return q.worthiest(t)
 	}
-	yield := t.overdue.due()
+	yield := t.overdue.covers(j.kind)
 	if !yield {
 		j = q.worthiest(t)
 	}

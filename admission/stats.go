@@ -38,7 +38,9 @@ func (b *Bucket) Stats() Stats {
 	}
 	if b.settings.adaptive() {
 		b.relaxLocked(now)
-		s.Window, s.Pending, s.Congested = b.window.limit(), b.pending, b.window.congested
+		s.Pending, s.Congested = b.pending, b.window.congested()
+		// While the work under way holds the window back, it is as large as what it holds.
+		s.Window = min(b.window.limit(), max(b.window.limitFor(b.pending, b.load.work), b.pending))
 	}
 	return s
 }

@@ -3,50 +3,62 @@ package admission
 import "time"
 
 const (
-	// shrinkFactor is what one round of late answers leaves of the window.
+	// shrinkFactor is what one round of failures leaves of the window.
 	shrinkFactor = 0.7
 	// spareDivisor keeps a tenth of the limit out of the window. The upstream
 	// may have the same limit, and count reads against it that we do not.
 	spareDivisor = 10
-	// baselineTargets is for how many targets the quickest latency is trusted.
-	baselineTargets = 5
-	// shallowDivisor is the part of the target that a shallow queue may take.
-	shallowDivisor = 16
-	// backlogTargets is after how many targets of waiting a queue is a backlog.
-	backlogTargets = 5
+	// unsaturated is the slowdown under which more at once still finishes more.
+	unsaturated = 1.15
+	// headroom is the window over the upstream's capacity, once that is known. The
+	// excess keeps the upstream busy, and shows when the capacity rises.
+	headroom = 1.3
 )
 
-// A window is the adaptive limit. Like TCP's, it grows by one for each timely
-// answer, which doubles it every round trip, and shrinks by a factor once for
-// each round of late ones. Timely means within the target of the quickest recent
-// answer: the difference is time spent in the upstream's queue.
+// A window is the adaptive limit. While answers come as quickly as they did at the
+// floor it grows by one for each, which doubles it every round trip. Once they slow
+// down, more at once finishes no more, and it settles a little above the capacity
+// that the slowdown implies. Failures shrink it by a factor, once for each round.
 //
-// That queue takes no turns, so every second of it is a second that one greedy
-// client can impose on the next. The window therefore stops growing as soon as a
-// queue shows at all, and goes on to the target only in a backlog: there, waiters
-// are sent away for a second or more, and the queue keeps the upstream busy until
-// they are back.
+// The upstream's own queue keeps no order, so the window keeps that queue short.
+// The exception is a backlog that has been sent away: then the queue may grow to
+// the target, to keep the upstream busy until they are back.
 type window struct {
 	floor, ceiling float64
 	target         time.Duration
 
-	size       float64
-	round      uint32    // permits of earlier rounds tested a size that is gone
-	pressed    time.Time // when it last kept somebody waiting
-	quickest   time.Duration
-	quickestAt time.Time     // zero until there is an answer
-	least      time.Duration // like quickest, but it never rises
-	congested  bool          // the last answer came more than the target after that
+	size     float64
+	round    uint32    // permits of earlier rounds tested a size that is gone
+	pressed  time.Time // when it last kept somebody waiting
+	upstream estimate
 }
 
 func (w *window) bound(s Settings) {
 	w.floor = float64(s.Floor)
 	w.ceiling = float64(max(s.Floor, s.Limit-s.Limit/spareDivisor))
 	w.target = s.Target
-	w.size = min(max(w.size, w.floor), w.ceiling)
+	w.resize(w.size)
 }
 
+func (w *window) resize(size float64) { w.size = min(max(size, w.floor), w.ceiling) }
+
 func (w *window) limit() int { return int(w.size) }
+
+// limitFor returns the limit while n permits are pending that are expected to take
+// the given work in all. A window that grew on cheap jobs is no promise for dear
+// ones, so past the floor the work too may only double what was seen to pass.
+func (w *window) limitFor(n int, work time.Duration) int {
+	if w.upstream.beyondNetwork(n, work) > 2*w.upstream.work+w.floor*w.target.Seconds() {
+		return int(w.floor)
+	}
+	return w.limit()
+}
+
+// congested reports whether the last answer came more than the target after the quickest.
+func (w *window) congested() bool {
+	u := &w.upstream
+	return u.quickest > 0 && u.latest-u.quickest > w.target
+}
 
 // press notes that the window is the bottleneck.
 func (w *window) press(now time.Time) { w.pressed = now }
@@ -62,35 +74,30 @@ func (w *window) relax(now time.Time) {
 func (w *window) reset() {
 	w.size = w.floor
 	w.round++
-	w.quickestAt, w.congested = time.Time{}, false
+	w.upstream = estimate{era: w.upstream.era + 1}
 }
 
-// observe takes in a creation's latency. Refusing says that there are clients who
-// have been sent away.
-func (w *window) observe(p *Permit, now time.Time, refusing bool) {
-	latency, first := now.Sub(p.granted), w.quickestAt.IsZero()
-	w.congested = !first && latency-w.least > w.target
-	if p.round != w.round {
+// observe takes in a creation. Absent says that those who want more have all been
+// sent away.
+func (w *window) observe(p *Permit, now time.Time, absent bool) {
+	latency := max(now.Sub(p.granted), time.Microsecond)
+	u := &w.upstream
+	if u.latest = latency; p.round != w.round {
 		return
 	}
-	// Only work done at the floor may raise the baseline. Otherwise a standing
-	// queue would come to pass for the norm, and another be stacked on it.
-	outdated := float64(p.among) <= w.floor && now.Sub(w.quickestAt) > baselineTargets*w.target
-	if first || latency <= w.quickest || outdated {
-		w.quickest, w.quickestAt = latency, now
-	}
-	if first || latency < w.least {
-		w.least = latency
-	}
+	queued := u.add(p, latency, w.floor, max(w.size/2, w.floor))
 
-	queued := latency - w.quickest
-	backlog := refusing || p.waited > backlogTargets*w.target
+	goal := w.ceiling
+	if slowdown := u.certainSlowdown(); slowdown >= unsaturated && (!absent || queued > w.target) {
+		goal = u.among.mean() / slowdown * min(headroom, 1+w.target.Seconds()/latency.Seconds())
+	}
 	switch {
-	case queued > w.target:
-		w.shrink(p)
-	case w.pressed.Before(p.granted): // it is not the bottleneck
-	case backlog || queued <= max(w.target/shallowDivisor, w.quickest/2):
-		w.size = min(w.size+w.step(latency), w.ceiling)
+	case goal < w.size:
+		// Where costs vary, a window that admits nobody would hear only from the
+		// slowest jobs, and shrink further on their word.
+		w.resize(max(goal, w.size-1/(1+4*u.noise.variance)))
+	case !w.pressed.Before(p.granted):
+		w.resize(min(goal, w.size+w.step(latency)))
 	}
 }
 
@@ -103,7 +110,7 @@ func (w *window) step(latency time.Duration) float64 {
 
 func (w *window) shrink(p *Permit) {
 	if p.round == w.round {
-		w.size = max(w.size*shrinkFactor, w.floor)
+		w.resize(w.size * shrinkFactor)
 		w.round++
 	}
 }

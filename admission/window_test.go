@@ -1,12 +1,12 @@
 package admission
 
 import (
-	"math/rand/v2"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 )
+
+const ms = time.Millisecond
 
 func adaptive() *Bucket {
 	s := DefaultLimits().For(Initial)
@@ -14,77 +14,54 @@ func adaptive() *Bucket {
 	return NewBucket(s)
 }
 
-// herd sends jobs through b to a pool of connections, and returns the time taken
-// over the least possible, and the longest wait for a connection.
-func herd(t *testing.T, b *Bucket, pool, jobs int, each time.Duration, jitter float64) (ratio float64, longest time.Duration) {
-	var (
-		connections = make(chan struct{}, pool)
-		rng         = rand.New(rand.NewPCG(3, 4))
-		start       = time.Now()
-		work        time.Duration
-		mu          sync.Mutex
-		wg          sync.WaitGroup
-	)
-	for range jobs {
-		d := time.Duration(float64(each) * (1 + jitter*(2*rng.Float64()-1)))
-		work += d
-		wg.Go(func() {
-			p, err := b.Acquire(t.Context(), Ticket{})
-			if err != nil {
-				t.Error(err)
-				return
-			}
-			defer p.Release()
-			queued := time.Now()
-			connections <- struct{}{}
-			mu.Lock()
-			longest = max(longest, time.Since(queued))
-			mu.Unlock()
-			time.Sleep(d)
-			<-connections
-			p.Answered(Created)
-		})
+// play runs the herd in virtual time. Electric fails a snapshot that has waited 10s
+// for a connection.
+func play(t *testing.T, h herd) (out outcome) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { out = h.run(t) })
+	if out.longest >= 10*time.Second {
+		t.Errorf("a query waited %v for a connection, want under 10s", out.longest)
 	}
-	wg.Wait()
-	return float64(time.Since(start)) / float64(work/time.Duration(pool)), longest
+	return out
 }
 
-// Electric fails a snapshot that has waited 10s for a connection.
-func TestWindowFillsAnyPoolAndFloodsNone(t *testing.T) {
+func TestWindowFillsAnyDatabaseAndFloodsNone(t *testing.T) {
 	tests := []struct {
-		name       string
-		pool, jobs int
-		each       time.Duration
-		within     float64
+		name        string
+		mix         mix
+		pool, cores int
+		distance    time.Duration
+		within      float64
 	}{
-		{"fast", 16, 8000, 50 * time.Millisecond, 1.01},
-		{"usual", 16, 1600, 250 * time.Millisecond, 1.02},
-		{"ten minutes of it", 16, 12_800, 750 * time.Millisecond, 1.01},
-		{"slow", 16, 320, 3 * time.Second, 1.05},
-		{"very slow", 16, 320, 6 * time.Second, 1.05},
-		{"large pool", 96, 2400, time.Second, 1.12},
-		{"large slow pool", 96, 960, 3 * time.Second, 1.3},
+		{name: "fast", mix: mix{tasks: 8000, from: 50 * ms, noise: 0.1}, pool: 16, within: 1.01},
+		{name: "usual", mix: mix{tasks: 1600, from: 250 * ms}, pool: 16, within: 1.02},
+		{name: "ten minutes of it", mix: mix{tasks: 12_800, tables: 1, from: 750 * ms, noise: 0.1}, pool: 16, within: 1.01},
+		{name: "slow", mix: mix{tasks: 320, from: 3000 * ms, noise: 0.1}, pool: 16, within: 1.05},
+		{name: "very slow", mix: mix{tasks: 320, from: 6000 * ms}, pool: 16, within: 1.05},
+		{name: "very slow in one table", mix: mix{tasks: 320, tables: 1, from: 6000 * ms, noise: 0.1}, pool: 16, within: 1.05},
+		{name: "large pool", mix: mix{tasks: 2400, from: 1000 * ms}, pool: 96, within: 1.12},
+		{name: "large slow pool", mix: mix{tasks: 960, from: 3000 * ms}, pool: 96, within: 1.3},
+		{name: "large pool, unequal tables", mix: mix{tasks: 4800, tables: 12, from: 50 * ms, to: 3000 * ms, noise: 0.1}, pool: 96, within: 1.15},
+		{name: "near", mix: mix{tasks: 1600, from: 250 * ms}, pool: 16, distance: 50 * ms, within: 1.02},
+		{name: "far", mix: mix{tasks: 8000, from: 50 * ms}, pool: 16, distance: 250 * ms, within: 1.1},
+		{name: "far, dear after cheap", mix: mix{tasks: 1000, tables: 2, from: 20 * ms, to: 3000 * ms, noise: 0.1}, pool: 16, distance: 250 * ms, within: 1.06},
+		{name: "shared cores", mix: mix{tasks: 1000, from: 100 * ms}, pool: 100, cores: 4, within: 1.25},
 	}
 	for _, tt := range tests {
-		for _, jitter := range []float64{0, 0.2} {
-			t.Run(tt.name, func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
-					ratio, longest := herd(t, adaptive(), tt.pool, tt.jobs, tt.each, jitter)
-					if ratio > tt.within || longest >= 10*time.Second {
-						t.Errorf("jitter %v: %.3f of the floor, longest wait %v; want at most %v and under 10s", jitter, ratio, longest, tt.within)
-					}
-				})
-			})
-		}
+		t.Run(tt.name, func(t *testing.T) {
+			out := play(t, herd{tasks: tt.mix.draw(1), pool: tt.pool, cores: tt.cores, distance: tt.distance})
+			if out.ratio > tt.within {
+				t.Errorf("%.3f of the floor, want at most %v", out.ratio, tt.within)
+			}
+		})
 	}
 }
 
-func TestAShortQueueBuildsNoneUpstream(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		if ratio, longest := herd(t, adaptive(), 16, 800, 200*time.Millisecond, 0.2); ratio > 1.02 || longest > 700*time.Millisecond {
-			t.Errorf("%.3f of the floor, longest wait %v; want at most 1.02 and 700ms", ratio, longest)
-		}
-	})
+func TestALongQueueBuildsNoneUpstream(t *testing.T) {
+	out := play(t, herd{tasks: mix{tasks: 4000, from: 200 * ms, noise: 0.1}.draw(1), pool: 16})
+	if out.ratio > 1.02 || out.longest > 700*ms {
+		t.Errorf("%.3f of the floor, longest wait %v; want at most 1.02 and 700ms", out.ratio, out.longest)
+	}
 }
 
 // cycle fills the window, lets somebody find it full, and answers all after d.
