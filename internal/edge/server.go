@@ -27,6 +27,10 @@ const (
 	connectionWindow = 3 << 20
 )
 
+// lastBytesFactor is how many stall timeouts the end of an HTTP/2 answer may take. Its
+// progress is not seen, and it may be behind megabytes for a slow client.
+const lastBytesFactor = 20
+
 // Options configures a Server. All but Certificate, Budget and MinBodyRate must be set.
 type Options struct {
 	Addr        string
@@ -167,7 +171,7 @@ func (s *Server) serveStream(w http.ResponseWriter, r *http.Request) {
 	stream := newStream(w, r, s.listener.monitor)
 	defer stream.detach()
 	s.serveLimited(stream, r)
-	stream.finish()
+	stream.finish(lastBytesFactor * s.opts.StallTimeout)
 }
 
 // serveUnframed serves HTTP/1.0, in which a close is how a whole body ends. Until

@@ -40,11 +40,12 @@ func (s *stream) Flush() { _ = s.FlushError() }
 // Unwrap lets http.ResponseController reach the deadlines.
 func (s *stream) Unwrap() http.ResponseWriter { return s.ResponseWriter }
 
-// finish sends what net/http would send unwatched once the handler has
-// returned. The frame that then ends the stream needs no flow-control credit.
-func (s *stream) finish() {
+// finish bounds the wait for the few bytes that net/http sends once the handler has
+// returned, where no meter sees them. A flush would let one, but takes a frame more
+// for every answer, and a frame costs as much as the connection has streams.
+func (s *stream) finish(limit time.Duration) {
 	if s.buffered {
-		s.Flush()
+		_ = http.NewResponseController(s.ResponseWriter).SetWriteDeadline(time.Now().Add(limit))
 	}
 }
 
