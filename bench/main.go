@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/gatekeeper/gatekeeper/bench/internal/cost"
@@ -45,12 +46,12 @@ func run(ctx context.Context, args []string) error {
 	if len(args) == 2 && args[0] == "origin" { // The cost command starts this program again.
 		return http.ListenAndServe(args[1], cost.NewOrigin())
 	}
-	usage := "usage: go run ./bench COMMAND [-help]\n"
+	usage := []string{"usage: go run ./bench COMMAND [-help]\n"}
 	for _, c := range commands() {
 		if len(args) > 0 && args[0] == c.name {
 			return c.run(ctx, args[1:])
 		}
-		usage += fmt.Sprintf("\n  %-7s %s", c.name, c.about)
+		usage = append(usage, fmt.Sprintf("  %-7s %s", c.name, c.about))
 	}
-	return errors.New(usage)
+	return errors.New(strings.Join(usage, "\n"))
 }

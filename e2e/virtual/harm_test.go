@@ -45,7 +45,8 @@ func TestFewCreationsEscapeHoweverShapesAreLost(t *testing.T) {
 			got := c.gated(t)
 			c.expectFewEscapes(t, got)
 			atMost(t, "failed snapshots", got.Failed, 0)
-			atMost(t, "snapshots", got.Started, got.Clients)
+			atMost(t, "snapshots", got.Started, len(s.Groups[0].Shapes))
+			atMost(t, "the last client's time to recover", got.Recovery, harm.Allowance(s.Floor(), c.roundTrip))
 		})
 	}
 }

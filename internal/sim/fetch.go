@@ -146,7 +146,7 @@ func (s *subscriber) readBody(ctx context.Context, res *http.Response) ([]byte, 
 			err = pause.For(ctx, time.Second/10)
 		}
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("read the body: %w", err)
 	}
 	return body.Bytes(), nil

@@ -19,6 +19,14 @@ func blip(length time.Duration) event {
 	}
 }
 
+// waves is no fault: every shape is written to at once, again and again.
+func waves(w *world) {
+	for _, calm := range []time.Duration{time.Second, time.Second, 5 * time.Second, 25 * time.Second, time.Second / 2} {
+		w.electric().Write(w.written...)
+		w.sleep(calm)
+	}
+}
+
 // cut drops some of the upstream's connections.
 func cut(n int) event { return func(w *world) { w.server.CutConnections(n) } }
 

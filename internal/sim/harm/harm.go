@@ -27,6 +27,19 @@ type Scenario struct {
 	event event
 }
 
+// Floor is how long the database needs for the shapes of the recovering clients, if
+// its usual pool is never idle.
+func (s Scenario) Floor() time.Duration {
+	const pool = 16
+	var work time.Duration
+	for _, g := range s.Groups {
+		if g.Fate == Recovering {
+			work += time.Duration(len(g.Shapes)) * g.Snapshot.Time
+		}
+	}
+	return work / pool
+}
+
 // A Group is a set of clients that the event treats alike.
 type Group struct {
 	Shapes   []sim.Shape

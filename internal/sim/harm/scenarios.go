@@ -68,6 +68,7 @@ func Disturbances(x Scale) []Scenario {
 		{Name: "start", Groups: []Group{x.group(9000, Spared).starting(Resuming)}},
 		{Name: "start-tables", Groups: []Group{ownTables}},
 		{Name: "blip", Groups: spared(4000), event: blip(300 * time.Millisecond)},
+		{Name: "waves", Groups: spared(2000), event: waves},
 		{Name: "cuts", Groups: spared(5000), event: cut(10), Gentle: true, Lasts: 10 * time.Second},
 		{Name: "subqueries", Groups: spared(2700, subqueries), event: restart(time.Second)},
 		{Name: "hanging", Groups: spared(950, broken(Live, sim.Snapshot{Hang: true})), event: restart(time.Second)},
@@ -104,11 +105,21 @@ func (x Scale) crowding() []Scenario {
 // Losses are events that lose shapes, each of them in a way that is hard to notice.
 func Losses(x Scale) []Scenario {
 	all := []Group{x.group(2000, Recovering)}
+	// Nothing tells the lost tenth from the others.
+	lost, kept := Group{Fate: Recovering, Snapshot: taking(time.Second)}, Group{}
+	for i, shape := range x.shapes(4000, sim.Shapes) {
+		if i%10 == 0 {
+			lost.Shapes = append(lost.Shapes, shape)
+		} else {
+			kept.Shapes = append(kept.Shapes, shape)
+		}
+	}
 	return x.busy([]Scenario{
 		{Name: "redeploy", Groups: all, event: restart(time.Second)},
 		{Name: "migration", Groups: all, event: lose},
 		{Name: "bounce", Groups: all, event: bounce(220 * time.Millisecond)},
 		{Name: "silent", Groups: all, Backends: 1, event: replace},
+		{Name: "tenth", Groups: []Group{lost, kept}, Backends: 1, event: replace},
 	})
 }
 
