@@ -118,7 +118,13 @@ func TestTableLimits(t *testing.T) {
 
 		done := permits[0].Linger()
 		answer(permits, ms, Created)
-		time.AfterFunc(time.Second, func() { done(); done() })
+		time.AfterFunc(time.Second, func() {
+			if got, want := b.LimitedTables()["events"], (TableStats{Taken: 2, Waiting: 1}); got != want {
+				t.Errorf("the table is %+v, want %+v", got, want)
+			}
+			done()
+			done()
+		})
 		if got := wait(t, b, of("events"), 0); got != time.Second || len(take(b, of("events"))) != 1 {
 			t.Errorf("waited %v behind a lingering permit, want 1s and then one place", got)
 		}

@@ -72,6 +72,33 @@ func (b *Bucket) activeKinds() (all []KindStats) {
 	return all
 }
 
+// TableStats is the state of a table that has a limit.
+type TableStats struct {
+	// Taken counts the places under the limit, those that linger too.
+	Taken int
+	// Waiting counts the jobs that are queued, those in the background too.
+	Waiting int
+}
+
+// LimitedTables returns the state of each table that has a limit, or nil if none has.
+func (b *Bucket) LimitedTables() map[string]TableStats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	c := &b.queue.catalog
+	if len(c.limits) == 0 {
+		return nil
+	}
+	all := make(map[string]TableStats, len(c.limits))
+	for name := range c.limits {
+		var s TableStats
+		if t := c.tables[name]; t != nil {
+			s = TableStats{Taken: t.taken, Waiting: t.plain.stats().Waiting + t.subquery.stats().Waiting}
+		}
+		all[name] = s
+	}
+	return all
+}
+
 func (b *Bucket) rateLocked() float64 {
 	if b.settings.adaptive() {
 		return b.meter.rate(b.settings.Floor)
