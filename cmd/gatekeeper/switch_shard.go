@@ -1,0 +1,29 @@
+package main
+
+import (
+	"net/url"
+
+	"github.com/gatekeeper/gatekeeper/internal/config"
+	"github.com/gatekeeper/gatekeeper/internal/cutover"
+)
+
+// newCutover returns the owner of the shard's proxies.
+func (sh *shard) newCutover() (*cutover.Controller, error) {
+	setting := config.Prefix + "UPSTREAM_URL"
+	if sh.name != "" {
+		setting = sh.name + " in " + config.Prefix + "UPSTREAMS"
+	}
+	return cutover.New(cutover.Options{
+		Configured: sh.url,
+		Setting:    setting,
+		Logger:     sh.logger,
+		Connect:    func(u *url.URL) (cutover.Proxy, error) { return sh.newProxy(u) },
+		Parse: func(text string) (*url.URL, error) {
+			u, err := config.ParseUpstream(text)
+			if err != nil {
+				return nil, err
+			}
+			return u, sh.cfg.CheckTarget(u)
+		},
+	})
+}
