@@ -25,7 +25,8 @@ const demoUsage = `Usage: gatekeeper demo [--clients N] [--snapshot DURATION] [-
 Starts a simulated Electric, its clients and the gate. Plays a redeploy with and
 without the gate, and then runs on until Ctrl-C.
 
-The gate takes its settings as usual, but for the upstream, TLS and the state.
+The gate takes its settings as usual, but for the upstream, TLS, the state and
+how clients are named.
 
 `
 
@@ -67,8 +68,8 @@ func parseDemoFlags(args []string) (demo.Options, error) {
 	animate := term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb"
 	opts := demo.Options{Out: os.Stdout, Animate: animate, Colour: animate && os.Getenv("NO_COLOR") == ""}
 	flags := flag.NewFlagSet("demo", flag.ContinueOnError)
-	flags.IntVar(&opts.Clients, "clients", 600, "how many clients, each on a shape of its own")
-	flags.DurationVar(&opts.Snapshot, "snapshot", 500*time.Millisecond, "how long a shape takes to create")
+	flags.IntVar(&opts.Clients, "clients", 900, "how many clients")
+	flags.DurationVar(&opts.Snapshot, "snapshot", 500*time.Millisecond, "how long the mean shape takes to create")
 	live := flags.Bool("live", false, "skip the redeploy at the start")
 	err := parseFlags(flags, demoUsage, args)
 	switch {
@@ -88,6 +89,7 @@ func demoSettings(upstream string) ([]string, error) {
 	settings := []string{
 		"UPSTREAM_URL=" + upstream, "UPSTREAM_CA_FILE=", "PROTOCOL=", "IGNORE_PARAMS=", "TLS_CERT_FILE=", "TLS_KEY_FILE=",
 		"STATE_URL=", "WARM=", "WARM_SECRET=", "FLEET=", "SHUTDOWN_DELAY=0s", "SHUTDOWN_GRACE=0s",
+		"UPSTREAMS=", "ROUTE_BY=", "HEALTH_PATH=", "KEY_HEADERS=", "TRUSTED_PROXIES=127.0.0.1,::1", "CLIENT_HEADER=" + demo.ClientHeader,
 	}
 	unset := func(name string) bool { return os.Getenv(config.Prefix+name) == "" }
 	if unset("LOG_LEVEL") && unset("LOG_FORMAT") && unset("ACCESS_LOG") {

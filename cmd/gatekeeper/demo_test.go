@@ -51,6 +51,7 @@ func TestDemoPlaysARedeployAndEndsOnInterrupt(t *testing.T) {
 	expect(`no gate +gatekeeper`)
 	expect(`Clients in sync +█+ 20 +█+ 20$`)
 	expect(`Errors seen by clients +[1-9]\d* +0$`)
+	expect(`Mean time out of sync +[\d.]+s +[\d.]+s$`)
 
 	res, err := http.Get(expect(`curl -i '(.*)'`))
 	if err != nil {
@@ -63,7 +64,7 @@ func TestDemoPlaysARedeployAndEndsOnInterrupt(t *testing.T) {
 	if _, err := gate.Admin(ctx, http.MethodPost, "/api/redeploy", ""); err != nil {
 		t.Fatal(err)
 	}
-	expect(`20 of 20 clients in sync after .*: 0 failed snapshots`)
+	expect(`20 of 20 clients in sync after .* on average: 0 failed snapshots`)
 
 	if err := gate.Stop(ctx); err != nil {
 		t.Errorf("got %v after SIGINT, want exit 0", err)

@@ -14,8 +14,8 @@ import (
 
 // Options configures a [Demo].
 type Options struct {
-	Clients  int           // each follows a shape of its own
-	Snapshot time.Duration // what each shape takes to create
+	Clients  int           // two in three follow a shape of their own, and the rest share
+	Snapshot time.Duration // what the mean shape takes to create
 	Compare  bool          // begin with the redeploy
 
 	Out     io.Writer
@@ -27,13 +27,13 @@ type Options struct {
 type Demo struct {
 	opts     Options
 	screen   *screen
-	gated    *stage
+	gated    *site
 	redeploy chan struct{}
 }
 
 // New starts the simulator. [Demo.Close] ends it.
 func New(opts Options) (*Demo, error) {
-	gated, err := newStage(opts)
+	gated, err := newSite(opts)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,8 @@ func (d *Demo) Run(ctx context.Context, gateURL, adminURL string) error {
 func (d *Demo) Close() { d.gated.close() }
 
 func (d *Demo) run(ctx context.Context, gateURL, adminURL string) error {
-	d.screen.say(fmt.Sprintf(introduction, d.opts.Clients, poolSize, d.opts.Snapshot, d.screen.paint(bold, adminURL)))
+	shapes, _ := d.opts.work()
+	d.screen.say(fmt.Sprintf(introduction, d.opts.Clients, shapes, poolSize, d.opts.Snapshot, d.screen.paint(bold, adminURL)))
 	if err := d.gated.fill(ctx, gateURL); err != nil {
 		return err
 	}
@@ -85,8 +86,9 @@ func (d *Demo) run(ctx context.Context, gateURL, adminURL string) error {
 }
 
 const introduction = `
-A simulated Electric serves %d live clients, each on a shape of its own. Its
-database has %d connections, and a shape's snapshot takes %v.
+A simulated Electric serves %d live clients on %d shapes, some of them shared
+by a team. Its database has %d connections. A shape's snapshot takes %v on
+average: much less in some tables, and much more in others.
 
 Watch the gate at %s
 `
@@ -108,7 +110,7 @@ Ctrl-C ends the demo.
 
 // compare redeploys the gated simulator and an ungated twin at the same moment.
 func (d *Demo) compare(ctx context.Context) error {
-	bare, err := newStage(d.opts)
+	bare, err := newSite(d.opts)
 	if err != nil {
 		return err
 	}
@@ -117,16 +119,17 @@ func (d *Demo) compare(ctx context.Context) error {
 		return err
 	}
 
-	floor := time.Duration(d.opts.Clients) * d.opts.Snapshot / poolSize
+	_, floor := d.opts.work()
 	d.screen.say(fmt.Sprintf("Now Electric is redeployed: down for %v, and back without its shapes. Creating\n"+
-		"them again takes %s at best. A twin with no gate gets the same treatment.\n", outage, seconds(floor)))
+		"them again takes %s at best, in any order. The gate begins with those that\n"+
+		"bring the most clients back. A twin with no gate gets the same treatment.\n", outage, seconds(floor)))
 	if err := redeploy(bare, d.gated); err != nil {
 		return err
 	}
 	for frame := 0; ; frame++ {
 		without, with := bare.score(), d.gated.score()
 		over := without.over() && with.over()
-		d.screen.race(without, with, frame, over)
+		d.screen.race(without, with, max(floor, without.elapsed, with.elapsed), frame, over)
 		if over || !tick(ctx) {
 			return ctx.Err()
 		}

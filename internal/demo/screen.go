@@ -3,14 +3,17 @@ package demo
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 const (
 	framesPerSecond = 10
 	barWidth        = 20
+	chartHeight     = 4
 	columnWidth     = barWidth + 6
 )
 
@@ -33,9 +36,9 @@ type screen struct {
 
 func (s *screen) say(text string) { fmt.Fprintln(s.out, text) }
 
-// race draws one frame of the comparison. A log or a pipe gets two lines every
-// five seconds, and the table only at the end.
-func (s *screen) race(without, with score, frame int, last bool) {
+// race draws one frame of the comparison, with charts as long as span. A log or a
+// pipe gets two lines every five seconds, and the table only at the end.
+func (s *screen) race(without, with score, span time.Duration, frame int, last bool) {
 	if !s.animate && !last {
 		if frame > 0 && frame%(5*framesPerSecond) == 0 {
 			s.say("  no gate:    " + without.summary() + "\n  gatekeeper: " + with.summary() + "\n")
@@ -43,8 +46,11 @@ func (s *screen) race(without, with score, frame int, last bool) {
 		return
 	}
 
-	labels := []string{"", "Clients in sync", "Snapshots in the queue", "  at the worst moment", "Failed snapshots", "Errors seen by clients", "Time to recover"}
-	left, right := s.column("no gate", without), s.column("gatekeeper", with)
+	labels := slices.Concat([]string{"", "Clients in sync", "  over " + seconds(span)}, make([]string, chartHeight-1), []string{
+		"Snapshots in the queue", "  at the worst moment", "Failed snapshots", "Errors seen by clients",
+		"Mean time out of sync", "Time to recover",
+	})
+	left, right := s.column("no gate", without, span), s.column("gatekeeper", with, span)
 	var text strings.Builder
 	if s.drawn > 0 {
 		fmt.Fprintf(&text, "\x1b[%dF", s.drawn) // up, to the start of the last frame
@@ -61,9 +67,9 @@ func (s *screen) race(without, with score, frame int, last bool) {
 }
 
 // column returns one side's cells, all of one width.
-func (s *screen) column(title string, now score) []string {
+func (s *screen) column(title string, now score, span time.Duration) []string {
 	cell := func(style, text string) string {
-		return s.paint(style, text) + strings.Repeat(" ", max(0, columnWidth-len(text)))
+		return s.paint(style, text) + strings.Repeat(" ", max(0, columnWidth-utf8.RuneCountInString(text)))
 	}
 	bar := func(style string, n int) string {
 		filled := min(barWidth, (n*barWidth+now.clients-1)/now.clients)
@@ -75,14 +81,37 @@ func (s *screen) column(title string, now score) []string {
 		}
 		return cell(red, strconv.Itoa(n))
 	}
-	clock := cell(faint, seconds(now.elapsed)+"...")
-	if now.over() {
-		clock = cell(bold, seconds(now.elapsed))
+	clock := func(d time.Duration) string {
+		if now.over() {
+			return cell(bold, seconds(d))
+		}
+		return cell(faint, seconds(d)+"...")
 	}
-	return []string{
-		cell(bold, title), bar(green, now.synced), bar(amber, now.queued),
-		cell(plain, strconv.Itoa(now.peakQueued)), harm(now.failed), harm(now.errors), clock,
+	cells := []string{cell(bold, title), bar(green, now.synced())}
+	for _, row := range chart(now, span) {
+		cells = append(cells, cell(green, row))
 	}
+	return append(cells, bar(amber, now.queued), cell(plain, strconv.Itoa(now.peakQueued)),
+		harm(now.failed), harm(now.errors), clock(now.mean()), clock(now.elapsed))
+}
+
+// chart draws the share of clients in sync from Electric's return until span, the
+// top row first. The future is left blank.
+func chart(now score, span time.Duration) (rows [chartHeight]string) {
+	blocks := []rune(" ▁▂▃▄▅▆▇█")
+	full := len(blocks) - 1
+	for column := range barWidth {
+		at := span * time.Duration(column+1) / barWidth
+		if at > now.elapsed && !now.over() {
+			break
+		}
+		height := int(now.shareBy(at) * float64(chartHeight*full))
+		for i := range rows {
+			below := (chartHeight - 1 - i) * full
+			rows[i] += string(blocks[min(max(height-below, 0), full)])
+		}
+	}
+	return rows
 }
 
 func (s *screen) paint(style, text string) string {
