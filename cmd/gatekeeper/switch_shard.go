@@ -5,6 +5,7 @@ import (
 
 	"github.com/gatekeeper/gatekeeper/internal/config"
 	"github.com/gatekeeper/gatekeeper/internal/cutover"
+	"github.com/gatekeeper/gatekeeper/internal/store"
 )
 
 // newCutover returns the owner of the shard's proxies.
@@ -26,4 +27,14 @@ func (sh *shard) newCutover() (*cutover.Controller, error) {
 			return u, sh.cfg.CheckTarget(u)
 		},
 	})
+}
+
+// cutoverParts takes nil records from a gate that has no store.
+func (sh *shard) cutoverParts(records *store.Shard) cutover.Parts {
+	return cutover.Parts{
+		Gate:     sh.gate,
+		Store:    records,
+		Recorded: records != nil && sh.cfg.Warm != config.WarmOff,
+		Secret:   string(sh.cfg.WarmSecret),
+	}
 }
