@@ -3,20 +3,31 @@ package protocol
 import "net/http"
 
 // DurableStreams returns the Durable Streams protocol: [Generic], with offset,
-// live and cursor as its cursors, and with live=long-poll as a poll.
+// live and cursor as its cursors, and with live=long-poll as a poll. Only a PUT
+// creates a stream.
 func DurableStreams() Protocol {
 	return durableStreams{generic{cursors: []string{"offset", "live", "cursor"}}}
 }
 
 type durableStreams struct{ generic }
 
-func (durableStreams) IsPoll(r *http.Request) (poll bool) {
+func (d durableStreams) Identify(r *http.Request) Request {
+	req := d.generic.Identify(r)
+	if req.Kind == Use && r.Method != http.MethodPut {
+		req.Kind, req.Lasting = Inert, liveMode(r) != ""
+	}
+	return req
+}
+
+func (durableStreams) IsPoll(r *http.Request) bool { return liveMode(r) == "long-poll" }
+
+func liveMode(r *http.Request) (mode string) {
 	for p := range paramsWith(r.URL.RawQuery, "live") {
-		if p.name == "live" {
-			poll = r.Method == http.MethodGet && p.value == "long-poll"
+		if p.name == "live" && r.Method == http.MethodGet {
+			mode = p.value
 		}
 	}
-	return poll
+	return mode
 }
 
 // Learn takes nothing from a 409, which only a stream that exists can give: it

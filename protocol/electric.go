@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,6 +78,9 @@ func (electric) Identify(r *http.Request) Request {
 			}
 			text = append(text, name...).end(start).addDecoded(p.value, ' ')
 			runs[len(runs)-1].end = len(text)
+			if string(name) == "where" {
+				req.Subquery = hasSubquery(text[start:])
+			}
 		case role == subset && req.Kind == Use:
 			req.Kind = Subset
 		}
@@ -85,18 +89,24 @@ func (electric) Identify(r *http.Request) Request {
 			req.Name = decode(p.value)
 		case "handle":
 			req.Handle = decode(p.value)
+		case "expired_handle":
+			req.Expired = decode(p.value)
 		case "offset":
 			offset = decode(p.value)
+		case "live":
+			req.Lasting = decode(p.value) != "false"
 		}
 	}
 
-	req.Key = sortedKey(text, runs)
+	req.Key, req.Table = sortedKey(text, runs), TableName(req.Name)
 	if req.Name == "" {
 		req.Key = req.Key.WithHeaders(r, "Authorization", "Cookie")
 	}
 	// With a handle, Electric answers 409 before the snapshot has started, or
 	// parks the request. Only offset -1 ignores the handle and waits.
-	req.Probe = req.Kind == Subset || req.Handle != "" && offset != "-1" && offset != "-1_0"
+	fromStart := offset == "-1" || offset == "-1_0"
+	req.Probe = req.Kind == Subset || req.Handle != "" && !fromStart
+	req.Fresh, req.Tentative = fromStart || offset == "now", offset == "now" && !req.Probe
 	return req
 }
 
@@ -160,6 +170,24 @@ func (electric) Probe(r *http.Request) (method, rawQuery string) {
 		return role == defines || role == aside
 	})
 	return http.MethodGet, strings.Join(append(pairs, "offset=now"), "&")
+}
+
+// Check names the handle, with which Electric does not wait for a snapshot.
+func (electric) Check(probe, handle string) string {
+	return probe + "&handle=" + url.QueryEscape(handle)
+}
+
+// Follow reads the snapshot's chunks after the first. Their offsets are 0_0, 0_1
+// and so on, and each is answered in full only when it has been written.
+func (electric) Follow(check string, last Answer) (rawQuery string, more bool) {
+	offset := "0_0"
+	if last.Status != 0 {
+		offset = last.Header.Get("Electric-Offset")
+	}
+	_, upToDate := last.Header["Electric-Up-To-Date"]
+	pairs := filterQuery(check, func(name string) bool { return name != "offset" })
+	return strings.Join(append(pairs, "offset="+url.QueryEscape(offset)), "&"),
+		!upToDate && strings.HasPrefix(offset, "0_") && offset != "0_inf"
 }
 
 func (electric) Learn(a Answer) Lesson {

@@ -55,18 +55,21 @@ func TestIsPoll(t *testing.T) {
 func TestElectricIdentify(t *testing.T) {
 	const shape = "/v1/shape?table=t"
 	tests := map[string]protocol.Request{
-		shape + "&offset=-1":                                {},
-		shape + "&offset=-1_0&handle=h":                     {Handle: "h"},
-		shape + "&offset=now":                               {},
-		shape + "&offset=now&handle=h":                      {Handle: "h", Probe: true},
+		shape + "&offset=-1":                                {Fresh: true},
+		shape + "&offset=-1_0&handle=h":                     {Handle: "h", Fresh: true},
+		shape + "&offset=now":                               {Fresh: true, Tentative: true},
+		shape + "&offset=now&handle=h":                      {Handle: "h", Probe: true, Fresh: true},
 		shape + "&offset=-1&%6Fffset=0_0&handle=g&handle=h": {Handle: "h", Probe: true},
-		shape + "&offset=0_0&handle=h&live":                 {Handle: "h", Probe: true},
-		shape + "&offset=-1&subset__limit=1":                {Kind: protocol.Subset, Probe: true},
-		shape + "&offset=-1&subset%5Blimit%5D=1":            {Kind: protocol.Subset, Probe: true},
+		shape + "&offset=0_0&handle=h&live":                 {Handle: "h", Probe: true, Lasting: true},
+		shape + "&offset=-1&subset__limit=1":                {Kind: protocol.Subset, Probe: true, Fresh: true},
+		shape + "&offset=-1&subset%5Blimit%5D=1":            {Kind: protocol.Subset, Probe: true, Fresh: true},
+		shape + "&expired_handle=g":                         {Expired: "g"},
+		shape + "&where=id+IN+%28%0ASELECT+id+FROM+u%29":    {Subquery: true},
+		shape + "&where=(selected)+AND+(a)":                 {},
 		"POST " + shape:                                     {Kind: protocol.Subset, Probe: true},
 		"HEAD " + shape:                                     {},
 		"DELETE " + shape + "&subset__limit=1":              {Kind: protocol.Delete},
-		"/?table=t&offset=-1":                               {},
+		"/?table=t&offset=-1":                               {Fresh: true},
 		"/elsewhere?table=%74":                              {},
 		"OPTIONS " + shape:                                  {Kind: protocol.Pass},
 		"/":                                                 {Kind: protocol.Pass},
@@ -75,7 +78,7 @@ func TestElectricIdentify(t *testing.T) {
 	for line, want := range tests {
 		got := protocol.Electric().Identify(request(t, line))
 		if want.Key = got.Key; want.Kind != protocol.Pass {
-			want.Name = "t"
+			want.Name, want.Table = "t", "public.t"
 		}
 		if got != want {
 			t.Errorf("%s = %+v, want %+v", line, got, want)
@@ -143,6 +146,27 @@ func TestElectricProbeKeepsTheDefinitionAndCredentials(t *testing.T) {
 		"POST /v1/shape?where=a;b%zz&h%61ndle=h&offset=1_2&live=true&cursor=3&table=t&secret=s&subset__limit=1"))
 	if want := "where=a;b%zz&table=t&secret=s&offset=now"; method != http.MethodGet || query != want {
 		t.Errorf("probe = %s %s, want GET %s", method, query, want)
+	}
+}
+
+func TestElectricFollowsASnapshotToItsEnd(t *testing.T) {
+	p := protocol.Electric()
+	check := p.Check("table=t&offset=now", "1&2")
+	for _, tt := range []struct {
+		last http.Header
+		want string
+	}{
+		{nil, "table=t&handle=1%262&offset=0_0"},
+		{http.Header{"Electric-Offset": {"0_1"}}, "table=t&handle=1%262&offset=0_1"},
+		{http.Header{"Electric-Offset": {"0_1"}, "Electric-Up-To-Date": {""}}, ""},
+		{http.Header{"Electric-Offset": {"0_inf"}}, ""},
+		{http.Header{"Electric-Offset": {"2680_4"}}, ""},
+		{http.Header{"Retry-After": {"5"}}, ""},
+	} {
+		got, more := p.Follow(check, protocol.Answer{Status: min(len(tt.last), 1) * http.StatusOK, Header: tt.last})
+		if more != (tt.want != "") || more && got != tt.want {
+			t.Errorf("after %v: %q, %t; want %q", tt.last, got, more, tt.want)
+		}
 	}
 }
 

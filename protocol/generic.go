@@ -6,12 +6,14 @@ import (
 	"strings"
 )
 
-// Generic returns the protocol of an API in which the URL names the resource,
-// and HEAD says whether it exists.
+// Generic returns the protocol of an API in which the URL names the resource.
 //
 // A resource's key covers the path and every parameter but the named cursors,
-// all as they were sent. Probes leave the cursors out. Every method but OPTIONS
-// and DELETE is gated. The health check is HEAD /.
+// all as they were sent. Every method but OPTIONS and DELETE is gated. The health
+// check is HEAD /.
+//
+// No request asks for a probe: an unknown API may reject a HEAD, park it, or do
+// all the work of a GET for it.
 func Generic(cursors ...string) Protocol { return generic{slices.Clone(cursors)} }
 
 type generic struct {
@@ -19,9 +21,7 @@ type generic struct {
 }
 
 func (g generic) Identify(r *http.Request) Request {
-	// A write is answered promptly, so it needs no probe. Nor would one be safe:
-	// behind a route for POST, it would run that route's handler.
-	req := Request{Name: r.URL.Path, Probe: r.Method == http.MethodGet}
+	req := Request{Name: r.URL.Path, Opaque: true}
 	switch r.Method {
 	case http.MethodOptions:
 		return Request{Kind: Pass}
@@ -46,6 +46,10 @@ func (g generic) defines(name string) bool { return !slices.Contains(g.cursors, 
 func (g generic) Probe(r *http.Request) (method, rawQuery string) {
 	return http.MethodHead, strings.Join(filterQuery(r.URL.RawQuery, g.defines), "&")
 }
+
+func (generic) Check(probe, _ string) string { return probe }
+
+func (generic) Follow(string, Answer) (rawQuery string, more bool) { return "", false }
 
 func (generic) Learn(a Answer) Lesson {
 	if a.Status == http.StatusConflict {

@@ -22,17 +22,17 @@ func TestGenericKeys(t *testing.T) {
 
 func TestDurableStreamsIdentify(t *testing.T) {
 	tests := map[string]protocol.Request{
-		"/s?offset=-1":                       {Probe: true},
-		"/s?offset=3&live=long-poll&cursor=": {Probe: true},
-		"/s?offset=3&live=sse":               {Probe: true},
+		"/s?offset=-1":                       {Kind: protocol.Inert},
+		"/s?offset=3&live=long-poll&cursor=": {Kind: protocol.Inert, Lasting: true},
+		"/s?offset=3&live=sse":               {Kind: protocol.Inert, Lasting: true},
 		"PUT /s":                             {},
-		"POST /s":                            {},
-		"HEAD /s":                            {},
+		"POST /s":                            {Kind: protocol.Inert},
+		"HEAD /s":                            {Kind: protocol.Inert},
 		"DELETE /s":                          {Kind: protocol.Delete},
 	}
 	p := protocol.DurableStreams()
 	for line, want := range tests {
-		want.Key, want.Name = p.Identify(request(t, "/s")).Key, "/s"
+		want.Key, want.Name, want.Opaque = p.Identify(request(t, "/s")).Key, "/s", true
 		if got := p.Identify(request(t, line)); got != want {
 			t.Errorf("%s = %+v, want %+v", line, got, want)
 		}

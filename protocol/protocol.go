@@ -23,6 +23,13 @@ type Protocol interface {
 	// answered as soon as r's resource exists, or is known not to. It is sent
 	// with r's credentials, and without a body.
 	Probe(r *http.Request) (method, rawQuery string)
+	// Check turns a probe's query into one that is answered at once if the
+	// resource lives under handle.
+	Check(probe, handle string) (rawQuery string)
+	// Follow returns the query of the next GET on the way to the end of a
+	// creation that goes on after its headers, or false once that is over. It is
+	// given the query of a check and the last answer, which at first is zero.
+	Follow(check string, last Answer) (rawQuery string, more bool)
 	// Learn says what an answer shows of the resource that it is about.
 	Learn(a Answer) Lesson
 	// HealthCheck returns the method and path of a cheap request that needs no
@@ -39,13 +46,28 @@ type Request struct {
 	// Name is how operators see the resource: its table or its path. It is the
 	// client's text, and holds no credential.
 	Name string
-	// Handle is the incarnation of the resource that the client believes in.
-	Handle string
+	// Table is the resource's table, spelled by [TableName], where the protocol
+	// has tables. Subquery says that its filter reads other tables. Resources
+	// that agree in both tend to cost the same, and to be lost together.
+	Table    string
+	Subquery bool
+	// Handle is the incarnation of the resource that the client believes in, and
+	// Expired one that it has been told to drop.
+	Handle, Expired string
 	// Kind is what the request does.
 	Kind Kind
 	// Probe says that the request's own answer is no sign that a creation is
 	// over, because it may come too early or very late. A probe goes first.
 	Probe bool
+	// Tentative says that the request succeeds even if its creation has failed.
+	Tentative bool
+	// Fresh says that the request takes whichever handle the resource has.
+	Fresh bool
+	// Lasting says that the request is a poll or a stream.
+	Lasting bool
+	// Opaque says that nothing tells whether an upstream that is slow to answer
+	// is creating, or only waiting for news or for the request's body.
+	Opaque bool
 }
 
 // A Kind is what a request does with its resource.
@@ -60,10 +82,12 @@ const (
 	Delete
 	// Pass concerns no resource, and needs no permit.
 	Pass
+	// Inert uses the resource, and cannot create it.
+	Inert
 )
 
-// An Answer is the upstream's response. Body holds the start of the body of a
-// 502, 503 or 504 and of a health check's answer; otherwise it may be empty.
+// An Answer is the upstream's response. Body holds the start of the body of an
+// error and of a health check's answer; otherwise it may be empty.
 type Answer struct {
 	Status int
 	Header http.Header
@@ -113,10 +137,16 @@ func (h Health) String() string { return [...]string{Up: "up", ReadOnly: "read-o
 // MarshalText encodes the health as its name.
 func (h Health) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
 
-// Unavailable reports whether the answer is a 502, 503 or 504, which may be about
-// the whole upstream rather than about one request.
+// Unavailable reports whether the answer is one that gateways give for a backend
+// that they cannot reach: a 502, 503 or 504, or a CDN's 520 to 530.
 func (a Answer) Unavailable() bool {
-	return a.Status >= http.StatusBadGateway && a.Status <= http.StatusGatewayTimeout
+	return a.Status >= http.StatusBadGateway && a.Status <= http.StatusGatewayTimeout || a.Status >= 520 && a.Status <= 530
+}
+
+// Unserved reports whether the answer may come from something that has lost its
+// backend. Some routers and tunnels say that with a 404 or a 500.
+func (a Answer) Unserved() bool {
+	return a.Status >= http.StatusInternalServerError || a.Status == http.StatusNotFound
 }
 
 // verdict is what a status means in any API.
