@@ -55,6 +55,8 @@ linters:
             - github.com/gatekeeper/gatekeeper/admission
             - github.com/gatekeeper/gatekeeper/protocol
             - github.com/gatekeeper/gatekeeper/shapecache
+            - github.com/gatekeeper/gatekeeper/internal/reply
+            - github.com/gatekeeper/gatekeeper/middleware/internal
         beside-the-gate:
           list-mode: lax
           files: ["**/collapse/*.go", "**/quarantine/*.go", "!$test"]

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
@@ -40,6 +41,31 @@ func ClientIdentity(header string, trusted []netip.Prefix) (func(*http.Request) 
 	return id.of, nil
 }
 
+// PriorityHeader returns a function for [Options.Priority]. It reads high, normal or
+// low from a header, if the request came from a trusted proxy.
+func PriorityHeader(header string, trusted []netip.Prefix) (func(*http.Request) (admission.Priority, bool), error) {
+	name, err := headerName(header)
+	if err != nil {
+		return nil, fmt.Errorf("middleware: priority header: %w", err)
+	} else if len(trusted) == 0 {
+		return nil, errors.New("middleware: a priority header needs trusted proxies, or any client could go first")
+	}
+	id := identity{header: name, trusted: slices.Clone(trusted)}
+	return func(r *http.Request) (admission.Priority, bool) {
+		addr, _ := parseHop(r.RemoteAddr) // nobody trusts the zero address
+		p, err := admission.ParsePriority(id.claim(r))
+		return p, err == nil && id.trusts(addr)
+	}, nil
+}
+
+// Client returns what [Options.Client] calls the sender of r, as valid UTF-8.
+func (g *Gate) Client(r *http.Request) string {
+	return strings.ToValidUTF8(g.opts.Client(senderOf(r)), "\uFFFD")
+}
+
+// RequestID returns r's X-Request-Id, cut to 128 bytes of valid UTF-8.
+func RequestID(r *http.Request) string { return shown(senderOf(r).Header.Get("X-Request-Id")) }
+
 type identity struct {
 	header  string
 	trusted []netip.Prefix
@@ -51,9 +77,8 @@ func (id identity) of(r *http.Request) string {
 		return ""
 	}
 	if id.trusts(addr) {
-		// A proxy that appends leaves the client's own claim in front.
-		if values := r.Header[id.header]; len(values) > 0 && values[len(values)-1] != "" {
-			return clientID(values[len(values)-1])
+		if value := id.claim(r); value != "" {
+			return clientID(value)
 		}
 		addr = id.origin(addr, r.Header["X-Forwarded-For"])
 	}
@@ -61,6 +86,15 @@ func (id identity) of(r *http.Request) string {
 		return netip.PrefixFrom(addr, 64).Masked().String()
 	}
 	return addr.String()
+}
+
+// claim returns the header's last value: a proxy that appends leaves the client's
+// own in front.
+func (id identity) claim(r *http.Request) string {
+	if values := r.Header[id.header]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
 }
 
 func clientID(value string) string {

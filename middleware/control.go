@@ -2,31 +2,35 @@ package middleware
 
 import (
 	"fmt"
-	"time"
+	"maps"
 
 	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
-// A state is all that decides the size of the buckets, and what else changes
-// rarely. It is never modified once requests can see it.
-type state struct {
-	limits admission.Limits
-	shares [admission.Subset + 1]int // negative: the whole limit
-	paused bool
-	health protocol.Health
+const (
+	// readOnlyFloor is the least adaptive limit while the upstream is read-only. It
+	// creates nothing then, and keeps each request for a new resource waiting, so the
+	// limit only bounds what it finds in its queue when it takes over.
+	readOnlyFloor = 100
+	// maxWave is for how many resources reads may be out that nothing vouches for,
+	// unless a quarter of the limit on creations is less.
+	maxWave = 64
+)
 
-	epoch        uint64
-	epochCause   EpochCause
-	epochStarted time.Time
+// A state is all that decides the size of the buckets. It is never modified once
+// requests can see it.
+type state struct {
+	limits      admission.Limits
+	shares      [admission.Subset + 1]int // negative: the whole limit
+	tables      admission.Tables
+	tableShares map[string]int
+	paused      bool
+	instances   []*instance
 }
 
-func newState(limits admission.Limits) *state {
-	s := &state{limits: limits, epochStarted: time.Now()}
-	for class := range s.shares {
-		s.shares[class] = -1
-	}
-	return s
+func newState(opts Options) *state {
+	return &state{limits: opts.Limits, tables: opts.Tables, shares: [...]int{-1, -1, -1}}
 }
 
 // Limits returns the limits in force.
@@ -41,6 +45,41 @@ func (g *Gate) SetLimits(l admission.Limits) error {
 	g.change(func(s *state) []ChangeKind { return set(&s.limits, l, LimitsChanged) })
 	return nil
 }
+
+// Tables returns the tables' priorities and limits, under the names that
+// [protocol.TableName] gives.
+func (g *Gate) Tables() admission.Tables { return g.state.Load().tables.Clone() }
+
+// SetTables replaces them. Requests that wait keep their priority. If t is not
+// valid, nothing changes.
+func (g *Gate) SetTables(t admission.Tables) error {
+	t, err := spellTables(t)
+	if err != nil {
+		return fmt.Errorf("middleware: %w", err)
+	}
+	g.change(func(s *state) []ChangeKind {
+		if maps.Equal(s.tables.Limits, t.Limits) && maps.Equal(s.tables.Priorities, t.Priorities) {
+			return nil
+		}
+		s.tables = t
+		return []ChangeKind{LimitsChanged}
+	})
+	return nil
+}
+
+// SetTableShares is [Gate.SetShare] for the tables' limits. A table that is not
+// listed has its whole limit.
+func (g *Gate) SetTableShares(shares map[string]int) {
+	g.change(func(s *state) []ChangeKind {
+		s.tableShares = maps.Clone(shares)
+		return nil
+	})
+}
+
+// StartEpoch declares that the upstream may have lost its resources. Each is checked
+// before it is read again, and the adaptive limit returns to its floor. Requests in
+// flight go on, but what they report is ignored.
+func (g *Gate) StartEpoch(cause EpochCause) { g.current().StartEpoch(string(cause)) }
 
 // SetShare confines the gate to n permits of a class, as its part of a limit that
 // it shares with other gates. The adaptive limit's floor shrinks in proportion.
@@ -78,14 +117,30 @@ func (g *Gate) change(edit func(*state) []ChangeKind) {
 	s := *g.state.Load()
 	kinds := edit(&s)
 	g.state.Store(&s)
-	for class, bucket := range g.buckets {
-		bucket.Configure(s.settings(admission.Class(class)))
-	}
-	g.lookups.slots.Configure(lookupSettings(s.limits))
+	g.configureLocked(&s)
 	g.mu.Unlock()
 
 	for _, kind := range kinds {
 		g.announce(kind)
+	}
+}
+
+func (g *Gate) configureLocked(s *state) {
+	tableLimits := maps.Clone(s.tables.Limits)
+	for table, limit := range tableLimits {
+		if share, ok := s.tableShares[table]; ok {
+			tableLimits[table] = min(share, limit)
+		}
+	}
+	for _, i := range s.instances {
+		i.initial.SetTableLimits(tableLimits)
+		i.initial.Configure(s.settings(admission.Initial, i.State().Health))
+		i.Wave.SetFloor(min(s.limits.Initial/4, maxWave))
+	}
+	g.existing.Configure(s.settings(admission.Existing, protocol.Up))
+	g.subset.Configure(s.settings(admission.Subset, protocol.Up))
+	if h, ok := g.resolver.(*hosted); ok {
+		h.configure(s.limits)
 	}
 }
 
@@ -101,9 +156,12 @@ func (s *state) allowance(class admission.Class) admission.Settings {
 	return b
 }
 
-func (s *state) settings(class admission.Class) admission.Settings {
+func (s *state) settings(class admission.Class, health protocol.Health) admission.Settings {
 	b := s.allowance(class)
-	if s.paused || class == admission.Initial && s.health == protocol.Down {
+	if health == protocol.ReadOnly {
+		b.Floor = max(b.Floor, min(readOnlyFloor, b.Limit))
+	}
+	if s.paused {
 		b.Limit = 0
 	}
 	return b

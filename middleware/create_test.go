@@ -41,7 +41,7 @@ func TestRejectedShapeIsNotServedOneAtATime(t *testing.T) {
 func TestFailedProbeRefusesTheClient(t *testing.T) {
 	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
 		wantOutcome(t, "503 initial upstream", r.get("table=broken&offset=0_0&handle=h"))
-		equal(t, "requests with the handle", r.upstream.count("handle"), 0)
+		equal(t, "requests of the client's own", r.upstream.count("offset=0_0"), 0)
 	})
 }
 
@@ -54,7 +54,7 @@ func TestProbeAsksOnlyWhetherTheShapeExists(t *testing.T) {
 		})
 		r.get("POST table=t&offset=0_0&handle=t-0", header("Authorization", "a"), header("If-None-Match", "e"))
 		equalList(t, "requests", seen,
-			"GET table=t&offset=now map[Authorization:[a]]",
+			"GET table=t&offset=now&handle=t-0 map[Authorization:[a]]",
 			"POST table=t&offset=0_0&handle=t-0 map[Authorization:[a] If-None-Match:[e]]")
 	})
 }
@@ -77,7 +77,7 @@ func TestOneClientCannotStarveAnother(t *testing.T) {
 		bubble(t, fixed(1), func(t *testing.T, r *rig) {
 			r.upstream.snapshot = 100 * time.Millisecond
 			greedy := r.crowd(50, "table=t#&offset=-1")
-			equal(t, "time for "+table, r.get("table="+table+"&offset=-1", other).took, 300*time.Millisecond)
+			equal(t, "time for "+table, r.get("table="+table+"&offset=-1", other).took, 200*time.Millisecond)
 			wantOutcome(t, "200", greedy...)
 		})
 	}

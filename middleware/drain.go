@@ -3,11 +3,7 @@ package middleware
 import (
 	"context"
 	"fmt"
-	"time"
 )
-
-// drainInterval is how often a drain looks at the holders that are left.
-const drainInterval = 20 * time.Millisecond
 
 // Drain winds the gate down for good. Waiters, parked polls and new requests are
 // told to retry. Streams of events end between two events, and upgraded
@@ -21,36 +17,29 @@ func (g *Gate) Drain(ctx context.Context) error {
 		if g.draining.Err() != nil {
 			return nil
 		}
-		g.startDrain()
+		g.startDrain(refusal(Draining))
 		return []ChangeKind{DrainStarted}
 	})
-	defer g.checker.stop()
-
-	for {
-		holders := g.holders.all()
-		if len(holders) == 0 {
-			return nil
-		}
-		if ctx.Err() != nil {
-			for _, x := range holders {
-				x.end(CutDraining, always)
-			}
-			return fmt.Errorf("middleware: drain cut %d requests: %w", len(holders), context.Cause(ctx))
-		}
-		for _, x := range holders {
-			x.end(CutDraining, x.endless)
-		}
-		select {
-		case <-time.After(drainInterval):
-		case <-ctx.Done():
-		}
+	left := g.holders.Drain(ctx, (*attempt).windDown)
+	for _, a := range left {
+		a.writer.End(string(CutDraining))
 	}
+	for _, i := range g.state.Load().instances {
+		i.Close(ctx)
+	}
+	if len(left) > 0 {
+		return fmt.Errorf("middleware: drain cut %d requests: %w", len(left), context.Cause(ctx))
+	}
+	return nil
 }
 
-// endless reports whether the exchange may never finish by itself, and loses
-// nothing if it ends now. It runs under the outlet's lock.
-func (x *exchange) endless(o *outlet) bool {
-	// A poll that leads a flight is in its probe, and finishes like any creation.
-	parked := x.isPoll && o.silentLocked() && !x.detached()
-	return parked || o.betweenEventsLocked() || o.conn != nil
+// windDown ends an attempt that may never finish by itself, where that loses nothing.
+func (a *attempt) windDown() {
+	a.whileOpen(func() {
+		// A poll that leads a flight is in its probe, and finishes like any creation.
+		if a.request.isPoll() && !a.detached() {
+			a.writer.EndSilent(string(CutDraining))
+		}
+	})
+	a.writer.EndStream(string(CutDraining))
 }

@@ -1,66 +1,63 @@
 package middleware
 
-import "github.com/gatekeeper/gatekeeper/admission"
+import (
+	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/shapecache"
+)
 
-// rehearse serves a request at once, and reports what would have become of it.
-// Its permit may be past the limit, so the permits in use show the true demand.
-func (v *visit) rehearse(exists bool) error {
-	follows := false
-	if !exists {
-		v.class = admission.Initial
-		c := v.join()
-		defer c.close()
-		x := v.rehearseLead(c)
-		switch follows = x == nil; {
-		case follows:
-		case v.shape.Probe && v.gate.opts.Exists == nil:
-			// The probe is counted and not sent. Left to the request itself, the
-			// permit would be held for a whole poll.
-			_ = x.run(func(*exchange) error { return nil })
-		default:
-			return x.run((*exchange).forward)
-		}
-		c.close()
+// dryRun is the admitter that lets every request in at once, and reports what
+// would have become of it. Its permits may be past the limit, so those in use show
+// the true demand.
+type dryRun struct{}
+
+func (d dryRun) admit(r *request) (*admission.Permit, bool, error) {
+	if !needsPermit(r.shape.Kind) {
+		return nil, true, nil
 	}
-	v.class = v.readClass()
-	permit, wouldWait := v.overdraw()
-	x := v.exchange(permit, nil)
-	x.info.WouldWait = wouldWait || follows
-	return x.run((*exchange).forward)
+	if r.class != admission.Initial {
+		return d.overdraw(r), true, nil
+	}
+
+	leads := r.openBid() && r.bid.member.Role() == shapecache.First
+	if leads {
+		if !r.allowed() {
+			r.noteRefusal(Quarantined, 0)
+		}
+		permit := d.overdraw(r)
+		if !r.shape.Probe || r.gate.opts.Exists != nil {
+			return permit, true, nil
+		}
+		d.countProbe(r, permit)
+	}
+	r.closeBid()
+	r.class = classify(r.shape.Kind, true)
+	permit := d.overdraw(r)
+	r.wait.spared = r.wait.spared || !leads
+	return permit, true, nil
 }
 
-// rehearseLead returns the exchange that leads the request's flight, or nil if the
-// request would have followed another.
-func (v *visit) rehearseLead(c *creation) *exchange {
-	var wouldWait bool
-	permit, _ := c.seat.TryLead(func() (permit *admission.Permit, _ error) {
-		if !v.allowed(c) {
-			v.noteRefusal(Quarantined, 0)
-		}
-		permit, wouldWait = v.overdraw()
-		return permit, nil
-	})
-	if permit == nil {
-		return nil
-	}
-	x := v.exchange(permit, c)
-	x.info.WouldWait = wouldWait
-	return x
+// countProbe accounts for a probe without sending it. Left to the request itself,
+// the permit would be held for a whole poll.
+func (dryRun) countProbe(r *request, permit *admission.Permit) {
+	a := r.newAttempt(permit)
+	defer a.release()
+	a.open()
+	a.returned = true
 }
 
 // overdraw takes a permit whatever the limit. Those past it stand for the queue,
 // and the bucket's rate tells how long that would have been.
-func (v *visit) overdraw() (permit *admission.Permit, wouldWait bool) {
-	bucket, limits := v.gate.buckets[v.class], v.gate.Limits()
+func (dryRun) overdraw(r *request) *admission.Permit {
+	bucket, limits := r.bucket(), r.gate.Limits()
 	permit, queued := bucket.Overdraw()
-	switch {
+	switch r.wait.spared = false; {
 	case queued == 0:
 	case limits.MaxWait == 0, queued > limits.MaxWaiters:
-		v.noteRefusal(Full, 0)
+		r.noteRefusal(Full, 0)
 	case float64(queued) > bucket.Stats().Rate*limits.MaxWait.Seconds():
-		v.noteRefusal(Timeout, 0)
+		r.noteRefusal(Timeout, 0)
 	default:
-		wouldWait = true
+		r.wait.spared = true
 	}
-	return permit, wouldWait
+	return permit
 }

@@ -2,8 +2,7 @@ package middleware
 
 import (
 	"context"
-
-	"github.com/gatekeeper/gatekeeper/admission"
+	"time"
 )
 
 // A Fault is a way in which a request can fail to get its answer from the upstream.
@@ -22,10 +21,8 @@ const (
 	TimedOut
 )
 
-type reporterKey struct{}
-
-// A reporter is who takes the faults of a request.
-type reporter interface{ report(Fault) bool }
+// faultKey leads to where the fault of a request without a client is noted.
+type faultKey struct{}
 
 // Report is how a proxy behind the gate tells it of a fault, on the goroutine and
 // with the context of the request.
@@ -34,22 +31,39 @@ type reporter interface{ report(Fault) bool }
 // return without writing. Otherwise the proxy goes on as it would without a gate:
 // it sends a request that found its connection stale on a new one, aborts a
 // response that has begun, and answers any other with a 502 or 504.
+//
+// After [Unreachable] or [Exhausted] the gate may send a request of any method
+// again, provided that none of its body has been read.
 func Report(ctx context.Context, f Fault) (taken bool) {
-	r, ok := ctx.Value(reporterKey{}).(reporter)
-	return ok && r.report(f)
-}
-
-func (x *exchange) report(f Fault) bool {
-	g := x.gate
-	if g.opts.Exists != nil || f == Stale && (g.opts.DryRun || x.mayResend()) {
+	a := attemptOf(ctx)
+	if a == nil {
+		if fault, ok := ctx.Value(faultKey{}).(*Fault); ok {
+			*fault = f
+		}
 		return false
 	}
-	x.fault = f
-	switch {
-	case f == Unreachable:
-		g.lose(x.seen.Epoch(), CauseUnreachable, x.route())
-	case f == Cut && x.info.Class == admission.Existing:
-		x.surprise()
+	taken = a.request.gate.guards && !a.request.asksForHealth() && f != TimedOut && a.writer.Progress().Status == 0
+	if taken || f != Stale {
+		a.fault = f
 	}
-	return f != TimedOut && !x.out.begun() && !g.opts.DryRun
+	return taken
+}
+
+// NotBefore returns the time before which a connection must not have been made, if
+// a proxy is to send the request with that context on it. An older one may lead to
+// an instance that has been replaced.
+func NotBefore(ctx context.Context) time.Time {
+	a := attemptOf(ctx)
+	if a == nil {
+		return time.Time{}
+	}
+	if doubted := a.instance.State().Doubted; doubted.After(a.request.notBefore) {
+		return doubted
+	}
+	return a.request.notBefore
+}
+
+func attemptOf(ctx context.Context) *attempt {
+	a, _ := ctx.Value(attemptKey{}).(*attempt)
+	return a
 }

@@ -4,40 +4,51 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/middleware/internal/inflight"
 	"github.com/gatekeeper/gatekeeper/protocol"
-	"github.com/gatekeeper/gatekeeper/shapecache"
 )
+
+// maxName bounds the client's text that is shown to operators.
+const maxName = 128
 
 // A Gate admits the requests for one upstream. It is safe for concurrent use.
 // It keeps no goroutine running, so one that is no longer needed can be dropped;
 // [Gate.Drain] ends its work in good order.
 type Gate struct {
-	opts    Options
-	tracer  trace.Tracer // nil: follow the request's span
-	buckets []*admission.Bucket
-	cache   *shapecache.Cache
-	flights shapecache.Flights
-	lookups lookups
+	opts   Options
+	tracer trace.Tracer // nil: follow the request's span
 
-	holders        holders
-	watching       atomic.Bool // a sweep of the holders is due
-	surprises      surprises
-	polls, resends ramp
-	checker        checker
+	resolver resolver
+	admitter admitter
+	// guards says that the gate is the only one to know what exists, and may act on
+	// that. Send is then [attempt.guard], and otherwise [attempt.relay].
+	guards bool
+	send   func(*attempt) decision
+
+	existing, subset *admission.Bucket
+	holders          *inflight.Register[*attempt]
+	lastID           atomic.Uint64
 
 	draining   context.Context // done once Drain has been called
-	startDrain context.CancelFunc
+	startDrain context.CancelCauseFunc
 
 	// Requests read these without a lock. Writers replace them under mu.
 	mu        sync.Mutex
 	state     atomic.Pointer[state]
+	steering  atomic.Pointer[steering]
 	observers atomic.Pointer[[]Observer]
+
+	// Guarded by mu.
+	mounts int
+	first  *instance // until it has a health target
 }
 
 // New returns a gate, or an error that names each bad option.
@@ -46,32 +57,51 @@ func New(opts Options) (*Gate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("middleware: %w", err)
 	}
-	g := &Gate{opts: opts, cache: shapecache.New()}
+	bucket := func() *admission.Bucket { return admission.NewBucket(admission.Settings{}) }
+	g := &Gate{opts: opts, resolver: learned{}, admitter: enforcing{}, send: (*attempt).relay, existing: bucket(), subset: bucket()}
+	if opts.Exists != nil {
+		g.resolver = &hosted{exists: opts.Exists, known: bucket(), unknown: bucket()}
+	}
+	if opts.DryRun {
+		g.admitter = dryRun{}
+	}
+	if g.guards = opts.Exists == nil && !opts.DryRun; g.guards {
+		g.send = (*attempt).guard
+	}
 	if opts.TracerProvider != nil {
 		g.tracer = opts.TracerProvider.Tracer(tracerName)
 	}
-	for _, class := range admission.Classes() {
-		g.buckets = append(g.buckets, admission.NewBucket(opts.Limits.For(class)))
-	}
-	g.lookups.slots = admission.NewBucket(lookupSettings(opts.Limits))
-	g.draining, g.startDrain = context.WithCancel(context.Background())
-	g.state.Store(newState(opts.Limits))
+
+	g.holders = inflight.New(opts.sweepInterval(), g.sweep)
+	g.draining, g.startDrain = context.WithCancelCause(context.Background())
+	g.state.Store(newState(opts))
+	g.steering.Store(new(steering))
 	g.observers.Store(new([]Observer))
+	g.promote(g.newInstance(nil, opts.Health))
+	if opts.Health == nil {
+		g.first = g.current()
+	}
 	return g, nil
 }
 
-// Handler puts the gate in front of next. One gate may guard many routes, which
-// then share its limits.
-func (g *Gate) Handler(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch shape := g.identify(r); shape.Kind {
-		case protocol.Pass:
-			next.ServeHTTP(w, r)
-		case protocol.Delete:
-			g.serveDelete(next, w, r, shape.Key)
-		default:
-			v := &visit{gate: g, next: next, w: w, r: r, shape: shape, isPoll: g.opts.Protocol.IsPoll(r)}
-			v.serve()
-		}
-	})
+// Identify says which resource r means to the gate. Its names are fit to be shown.
+func (g *Gate) Identify(r *http.Request) protocol.Request {
+	shape := g.opts.Protocol.Identify(r)
+	if len(g.opts.KeyHeaders) > 0 {
+		shape.Key = shape.Key.WithHeaders(r, g.opts.KeyHeaders...)
+	}
+	shape.Name, shape.Table = shown(shape.Name), shown(shape.Table)
+	return shape
+}
+
+// KeyHeaders returns [Options.KeyHeaders], in canonical form. The caller must not
+// modify them.
+func (g *Gate) KeyHeaders() []string { return slices.Clip(g.opts.KeyHeaders) }
+
+// DryRun returns [Options.DryRun].
+func (g *Gate) DryRun() bool { return g.opts.DryRun }
+
+// shown returns a client's text as operators see it.
+func shown(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxName)], "\uFFFD")
 }

@@ -4,151 +4,101 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"sync"
-	"time"
+	"strings"
+	"sync/atomic"
 
 	"github.com/go-chi/chi/v5"
 
+	"github.com/gatekeeper/gatekeeper/middleware/internal/response"
+	"github.com/gatekeeper/gatekeeper/middleware/internal/upstream"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
-const (
-	healthTimeout = 3 * time.Second
-	// downInterval is short because each moment of it adds to a recovery.
-	downInterval     = 50 * time.Millisecond
-	readOnlyInterval = time.Second
-)
+// healthOff is the [Options.HealthPath] with which health is asked nowhere.
+const healthOff = "off"
 
-// A route is a way to the upstream, borrowed from a request that failed on it.
-type route struct {
-	next http.Handler
-	host string
+// Watch asks for the upstream's health at once and then every 2s, until ctx ends,
+// so that [Gate.Status] is true while the gate is idle or paused too. Without it the
+// gate asks only when it has cause to.
+func (g *Gate) Watch(ctx context.Context) {
+	upstream.Watch(ctx, func() *upstream.Upstream { return g.current().Upstream })
 }
 
-func (v *visit) route() route { return route{v.next, v.r.Host} }
+// A forwarder passes on a request for any path, as package proxy does.
+type forwarder interface{ Forwards() }
 
-// A checker runs one health check at a time, and repeats it while the upstream
-// is not well.
-type checker struct {
-	mu      sync.Mutex
-	running chan struct{} // closed at the end of the check; nil between checks
-	again   *time.Timer
+// A mount is one handler that the gate stands before. Without [Options.Health], it
+// becomes the health target if it is known to take any path: because it says so, or
+// because it is the gate's only one, and no router has chosen it.
+type mount struct {
+	gate    *Gate
+	next    http.Handler
+	settled atomic.Bool
 }
 
-// lose notes that a request of the given epoch has found the upstream down.
-func (g *Gate) lose(epoch uint64, cause EpochCause, via route) {
-	if g.setHealth(protocol.Down, epoch, cause) {
-		g.checkHealth(via)
+func (g *Gate) mount(next http.Handler) *mount {
+	m := &mount{gate: g, next: next}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.mounts++
+	if _, ok := next.(forwarder); ok && g.opts.Health == nil {
+		g.adoptLocked(next)
+	}
+	return m
+}
+
+// offerHealth is called with each request. Only the first matters.
+func (m *mount) offerHealth(r *http.Request) {
+	if m.settled.Load() {
+		return
+	}
+	g := m.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if m.settled.Store(true); g.mounts == 1 && !routed(r) && !g.opts.DryRun {
+		g.adoptLocked(m.next)
 	}
 }
 
-// setHealth records what was found in an epoch, and reports whether that is news.
-// While the upstream is down the initial bucket is paused; with the new epoch,
-// that holds every request.
-func (g *Gate) setHealth(h protocol.Health, epoch uint64, cause EpochCause) (changed bool) {
-	g.change(func(s *state) []ChangeKind {
-		if changed = h != s.health && epoch == g.cache.Epoch(); !changed {
-			return nil
+// adoptLocked makes h the first instance's health target, unless that has one.
+func (g *Gate) adoptLocked(h http.Handler) {
+	if first := g.first; first != nil {
+		g.first = nil
+		first.SetTarget(g.healthTarget(h))
+	}
+}
+
+// healthTarget returns the way to ask h for health, or nil if there is none. The
+// request is always the same, and carries nothing of any client's.
+func (g *Gate) healthTarget(h http.Handler) upstream.Target {
+	if h == nil || g.opts.HealthPath == healthOff || g.opts.Exists != nil {
+		return nil
+	}
+	method, target := g.opts.Protocol.HealthCheck()
+	if g.opts.HealthPath != "" {
+		method, target = http.MethodGet, g.opts.HealthPath
+	}
+	return func(ctx context.Context) (a protocol.Answer, err error) {
+		defer func() {
+			// There is no server here to catch a panic, which shows nothing of the upstream.
+			if recover() != nil {
+				err = upstream.ErrInconclusive
+			}
+		}()
+		var fault Fault
+		ctx = context.WithValue(ctx, faultKey{}, &fault)
+		ctx = context.WithValue(ctx, chi.RouteCtxKey, chi.NewRouteContext())
+		path, query, _ := strings.Cut(target, "?")
+		r := &http.Request{
+			Method: method, URL: &url.URL{Path: path, RawQuery: query}, RequestURI: target, Host: "localhost",
+			Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{}, Body: http.NoBody,
 		}
-		if s.health = h; h != protocol.Down {
-			return []ChangeKind{UpstreamChanged}
+		switch a = response.Record(h, r.WithContext(ctx)); fault {
+		case Unreachable:
+			err = upstream.ErrUnreachable
+		case Exhausted:
+			err = upstream.ErrInconclusive
 		}
-		return append([]ChangeKind{UpstreamChanged}, g.endEpochLocked(s, epoch, cause)...)
-	})
-	return changed
-}
-
-// checkHealth starts a check unless one is running, and returns a channel that is
-// closed when the gate has acted on its result.
-func (g *Gate) checkHealth(via route) <-chan struct{} {
-	c := &g.checker
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if g.draining.Err() != nil {
-		return g.draining.Done()
+		return a, err
 	}
-	if c.running == nil {
-		c.running = make(chan struct{})
-		go g.runCheck(via)
-	}
-	return c.running
-}
-
-func (g *Gate) runCheck(via route) {
-	epoch := g.cache.Epoch()
-	if health, known := g.askHealth(via); known {
-		g.setHealth(health, epoch, CauseUnhealthy)
-	}
-
-	c := &g.checker
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	close(c.running)
-	c.running = nil
-	c.cancelLocked()
-	switch again := func() { g.checkHealth(via) }; g.state.Load().health {
-	case protocol.Down:
-		c.again = time.AfterFunc(downInterval, again)
-	case protocol.ReadOnly:
-		c.again = time.AfterFunc(readOnlyInterval, again)
-	}
-}
-
-// askHealth sends the protocol's health request, which carries nothing of any
-// client's.
-func (g *Gate) askHealth(via route) (health protocol.Health, known bool) {
-	defer func() {
-		// A handler that was not written for this request has not shown the
-		// upstream to be down, and has no server here to catch its panic.
-		if recover() != nil {
-			health, known = protocol.Up, true
-		}
-	}()
-	var fault healthFault
-	ctx, cancel := context.WithTimeout(g.draining, healthTimeout)
-	defer cancel()
-	ctx = context.WithValue(ctx, reporterKey{}, &fault)
-	ctx = context.WithValue(ctx, chi.RouteCtxKey, chi.NewRouteContext())
-
-	method, path := g.opts.Protocol.HealthCheck()
-	r := &http.Request{
-		Method: method, URL: &url.URL{Path: path}, RequestURI: path, Host: via.host,
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{}, Body: http.NoBody,
-	}
-	a, _ := record(via.next, r.WithContext(ctx), func(protocol.Answer) bool { return true })
-	switch {
-	case Fault(fault) == Exhausted, g.draining.Err() != nil:
-		return 0, false
-	case a.Status == 0, ctx.Err() != nil:
-		return protocol.Down, true
-	default:
-		return g.opts.Protocol.Health(a), true
-	}
-}
-
-// stop waits for the last check of a gate that drains.
-func (c *checker) stop() {
-	c.mu.Lock()
-	running := c.running
-	c.mu.Unlock()
-	if running != nil {
-		<-running
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.cancelLocked()
-}
-
-func (c *checker) cancelLocked() {
-	if c.again != nil {
-		c.again.Stop()
-	}
-}
-
-// A healthFault notes the fault of a health check, and leaves it to the proxy.
-type healthFault Fault
-
-func (h *healthFault) report(f Fault) bool {
-	*h = healthFault(f)
-	return false
 }

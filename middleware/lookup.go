@@ -1,134 +1,103 @@
 package middleware
 
 import (
-	"context"
-	"sync"
-	"time"
+	"errors"
+	"net/http"
 
 	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/protocol"
+	"github.com/gatekeeper/gatekeeper/shapecache"
 )
 
-// maxLookups bounds the calls of the host's Exists that run at once.
+// maxLookups bounds the calls of the host's Exists that run at once in one lane.
 const maxLookups = 256
 
-// lookups shares and bounds the calls of the host's Exists. A call runs on the
-// goroutine of the request that makes it, so one that nobody joins is nearly free.
-type lookups struct {
-	slots *admission.Bucket
-
-	mu        sync.Mutex
-	running   map[protocol.Key]*lookup
-	followers int
+// hosted is the resolver that asks the host. It shares and bounds the calls. Each
+// runs on the goroutine of the request that makes it.
+type hosted struct {
+	exists  func(*http.Request) (bool, error)
+	flights shapecache.Flights
+	// A resource that was found lately is usually quick to find again, so it has a
+	// lane where it waits behind no search for an unknown one.
+	known, unknown *admission.Bucket
 }
 
-type lookup struct {
-	done   chan struct{} // made by the first follower
-	exists bool
-	valid  bool // the call ran to its end, for a client that was still there
-	stale  bool // a creation finished meanwhile, so "absent" may be out of date
-}
-
-func lookupSettings(l admission.Limits) admission.Settings {
-	return admission.Settings{Limit: maxLookups, MaxWaiters: l.MaxWaiters}
-}
-
-// lookUp asks the host whether the resource exists.
-func (v *visit) lookUp() (bool, error) {
-	l, done, err := v.gate.lookups.join(v.shape.Key, v.gate.Limits().MaxWaiters)
-	switch {
-	case err != nil:
-		return false, err
-	case done == nil:
-		err = v.leadLookup(l)
-	default:
-		err = v.followLookup(done)
+func (h *hosted) configure(l admission.Limits) {
+	for _, b := range []*admission.Bucket{h.known, h.unknown} {
+		b.Configure(admission.Settings{Limit: maxLookups, MaxWaiters: l.MaxWaiters})
 	}
-	if err == nil && (!l.valid || l.stale && !l.exists) {
-		err = errAgain
-	}
-	return err == nil && l.exists, err
 }
 
-func (v *visit) leadLookup(l *lookup) error {
-	defer v.gate.lookups.finish(v.shape.Key, l)
-	slot, _, err := v.acquire(v.gate.lookups.slots)
+func (h *hosted) waiting() int {
+	return h.flights.Followers() + h.known.Stats().Waiters + h.unknown.Stats().Waiters
+}
+
+func (h *hosted) resolve(r *request) (exists bool, err error) {
+	for settled := !needsPermit(r.shape.Kind); !settled; {
+		if exists, err = h.share(r); err != nil && !errors.Is(err, errWoken) {
+			return false, err
+		}
+		// A creation that ended during the call may have been missed by it.
+		r.entry = r.instance.Resolve(r.shape.Key)
+		settled = err == nil && (exists || r.entry.State() != shapecache.Ready || r.landings >= maxLandings)
+	}
+	return exists, nil
+}
+
+// share calls the host, or waits for the request that does.
+func (h *hosted) share(r *request) (bool, error) {
+	m := h.flights.Join(shapecache.Key(r.shape.Key), r.gate.Limits().MaxWaiters, r.wait.wake)
+	if m == nil {
+		return false, refusal(Full)
+	}
+	defer m.Leave()
+	role, err := r.follow(m, briefWait)
+	if err != nil || role != shapecache.First {
+		return role == shapecache.Found, err
+	}
+
+	entry, lane := r.instance.Resolve(r.shape.Key), h.unknown
+	if entry.State() == shapecache.Ready {
+		lane = h.known
+	}
+	slot, _, err := r.acquire(lane, admission.Ticket{})
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer slot.Release()
-	exists, err := v.gate.opts.Exists(v.r)
-	l.exists, l.valid = exists && err == nil, v.r.Context().Err() == nil
-	return nil
+	exists, err := h.exists(r.in)
+	switch {
+	case r.in.Context().Err() != nil: // the next in line asks again
+		return false, r.in.Context().Err()
+	case !exists || err != nil:
+		entry.Forget()
+		m.Land(shapecache.Missing)
+		return false, nil
+	case entry.State() == shapecache.Ready:
+		entry.Confirm()
+	default:
+		entry.Learn("")
+	}
+	m.Land(shapecache.Found)
+	return true, nil
 }
 
-// followLookup waits for another request's call. That is the request's own work
-// being done, so it does not count against MaxWait.
-func (v *visit) followLookup(done <-chan struct{}) error {
-	defer v.gate.lookups.unfollow()
-	select {
-	case <-done:
-		return nil
-	case <-v.r.Context().Done():
-		return context.Cause(v.r.Context())
-	case <-v.gate.draining.Done():
-		return refusal(Draining)
-	case <-time.After(v.gate.opts.ResponseTimeout):
-		return refusal(Timeout)
+func (*hosted) learn(a *attempt, answer protocol.Answer) {
+	switch r := a.request; {
+	case r.shape.Kind == protocol.Delete:
+		a.deleted(answer)
+	case a.bid != nil:
+		a.conclude(answer, r.gate.opts.Protocol.Learn(answer))
 	}
 }
 
-// join returns the lookup for key, with a channel to wait on unless the caller
-// is to make the call.
-func (ls *lookups) join(key protocol.Key, maxFollowers int) (*lookup, <-chan struct{}, error) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	l := ls.running[key]
-	if l == nil {
-		if ls.running == nil {
-			ls.running = make(map[protocol.Key]*lookup)
-		}
-		l = new(lookup)
-		ls.running[key] = l
-		return l, nil, nil
-	}
-	if ls.followers >= maxFollowers {
-		return nil, nil, refusal(Full)
-	}
-	ls.followers++
-	if l.done == nil {
-		l.done = make(chan struct{})
-	}
-	return l, l.done, nil
-}
-
-func (ls *lookups) finish(key protocol.Key, l *lookup) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	delete(ls.running, key)
-	if l.done != nil {
-		close(l.done)
+func (h *hosted) noteFault(a *attempt, o outcome) {
+	if o.sent.Cause == string(CutTimeout) {
+		h.learn(a, protocol.Answer{Status: http.StatusGatewayTimeout})
 	}
 }
 
-func (ls *lookups) unfollow() {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	ls.followers--
-}
-
-// outdate notes that the resource has just been created.
-func (ls *lookups) outdate(key protocol.Key) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if l := ls.running[key]; l != nil {
-		l.stale = true
-	}
-}
-
-func (ls *lookups) waiting() int {
-	queued := ls.slots.Stats().Waiters
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	return queued + ls.followers
+// onlyWaitsOnClient is false after mere headers: the handler may still be working.
+func (*hosted) onlyWaitsOnClient(answer protocol.Answer) bool {
+	return answer.Status == http.StatusSwitchingProtocols
 }

@@ -4,10 +4,12 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/middleware/internal/upstream"
 )
 
 // An Observer is told what a gate does. Its methods run concurrently, on the
-// goroutines of requests, and must be quick. They may call the gate. They must
+// goroutines of requests and timers, and must be quick. They may call the gate. They must
 // not keep r, whose URL and headers may hold credentials.
 type Observer interface {
 	// Admitted is called as a permit's work begins.
@@ -27,8 +29,10 @@ type Release struct {
 	Reason ReleaseReason
 	// Handle is the one that the answer named, if any.
 	Handle string
-	// Cut is set if the gate itself ended the exchange.
+	// Cut is set if the gate itself ended the attempt.
 	Cut CutCause
+	// Followers counts the requests that have joined this one's [Party].
+	Followers int
 }
 
 // A ReleaseReason says how the work under a permit ended.
@@ -43,17 +47,22 @@ const (
 	Failed
 	// Panicked says that the handler panicked.
 	Panicked
+	// Traded says that an initial permit was given for an existing one, because its
+	// creation was over and others waited. The request goes on.
+	Traded
 )
 
 // ReleaseReasons returns every release reason, in numeric order.
-func ReleaseReasons() []ReleaseReason { return []ReleaseReason{Done, Canceled, Failed, Panicked} }
-
-// String returns "done", "canceled", "error" or "panic".
-func (r ReleaseReason) String() string {
-	return [...]string{Done: "done", Canceled: "canceled", Failed: "error", Panicked: "panic"}[r]
+func ReleaseReasons() []ReleaseReason {
+	return []ReleaseReason{Done, Canceled, Failed, Panicked, Traded}
 }
 
-// A CutCause says why the gate ended an exchange.
+// String returns "done", "canceled", "error", "panic" or "traded".
+func (r ReleaseReason) String() string {
+	return [...]string{Done: "done", Canceled: "canceled", Failed: "error", Panicked: "panic", Traded: "traded"}[r]
+}
+
+// A CutCause says why the gate ended an attempt.
 type CutCause string
 
 const (
@@ -61,13 +70,27 @@ const (
 	CutStalled CutCause = "stalled"
 	// CutTimeout says that a creation had no headers after ResponseTimeout.
 	CutTimeout CutCause = "timeout"
-	// CutEvicted says that others needed an initial permit that had been held for
-	// ResponseTimeout.
-	CutEvicted CutCause = "evicted"
+	// CutRecalled says that a poll or a stream was called off, to go to another
+	// instance.
+	CutRecalled CutCause = "recalled"
 	// CutOperator says that [Gate.End] was called.
 	CutOperator CutCause = "operator"
 	// CutDraining says that [Gate.Drain] was called.
 	CutDraining CutCause = "draining"
+)
+
+// An EpochCause says what led to the loss of resources. Callers of [Gate.StartEpoch]
+// add their own. It may end up in a metric's label, so it must never hold a client's
+// text.
+type EpochCause string
+
+const (
+	// CauseUnreachable says that a dial had failed.
+	CauseUnreachable EpochCause = upstream.CauseUnreachable
+	// CauseUnhealthy says that the health check had failed.
+	CauseUnhealthy EpochCause = upstream.CauseUnhealthy
+	// CauseSurprises says that many resources were lost with no fault to explain it.
+	CauseSurprises EpochCause = upstream.CauseSurprises
 )
 
 // A Change is a change of the gate's state.

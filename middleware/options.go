@@ -31,18 +31,34 @@ type Options struct {
 	// KeyHeaders names the headers that help decide which resource is meant.
 	// "Host" is one. Default none.
 	KeyHeaders []string
+	// Name tells this gate from the others of a process, in its status and spans.
+	Name string
 
-	// ResponseTimeout is how long an initial request may go without headers,
-	// and how long it may keep its permit while others wait for one. Default 120s.
+	// Health is the handler that health is asked of. Default: the next handler, if
+	// that is a proxy of package proxy, or if it is the gate's only one and no router
+	// has chosen it. With none, the gate knows of an outage only from [Report].
+	Health http.Handler
+	// HealthPath is where health is asked, with a GET, or "off" for nowhere.
+	// Default: the protocol's own health request.
+	HealthPath string
+
+	// ResponseTimeout is how long a creation may go without headers, once its
+	// request's body has been read. Default 120s.
 	ResponseTimeout time.Duration
 	// StallTimeout is how long a client may accept nothing before it is cut.
 	// Default 30s.
 	StallTimeout time.Duration
 
 	// Client names the client behind a request, for fair waiting and for Policy.
-	// Name the user rather than the device. It is not called for a read that
-	// need not wait. Default: the peer's address; see [ClientIdentity].
+	// Name the user rather than the device. For a read that need not wait, it is
+	// called only if somebody asks who that is. Default: the peer's address; see
+	// [ClientIdentity].
 	Client func(r *http.Request) string
+	// Priority gives the priority of a request that has to wait. If it returns
+	// false, the table's counts. Default none; see [PriorityHeader].
+	Priority func(r *http.Request) (admission.Priority, bool)
+	// Tables gives tables a priority or a limit of their own. Default none.
+	Tables admission.Tables
 	// Policy may turn a creation away before it costs anything. Default none.
 	Policy Policy
 
@@ -69,7 +85,15 @@ func (o Options) complete() (Options, error) {
 	o.ResponseTimeout = cmp.Or(o.ResponseTimeout, 120*time.Second)
 	o.StallTimeout = cmp.Or(o.StallTimeout, 30*time.Second)
 
-	errs := []error{o.Limits.Validate()}
+	var err error
+	o.Tables, err = spellTables(o.Tables)
+	errs := []error{o.Limits.Validate(), err}
+	switch o.HealthPath = strings.TrimSpace(o.HealthPath); {
+	case strings.EqualFold(o.HealthPath, healthOff):
+		o.HealthPath = healthOff
+	case o.HealthPath != "" && o.HealthPath[0] != '/':
+		errs = append(errs, errors.New(`option HealthPath must start with a slash, or be "off"`))
+	}
 	if o.ResponseTimeout < 0 {
 		errs = append(errs, fmt.Errorf("option ResponseTimeout is %v: must be above 0s", o.ResponseTimeout))
 	}
@@ -86,6 +110,29 @@ func (o Options) complete() (Options, error) {
 		o.KeyHeaders = append(o.KeyHeaders, name)
 	}
 	return o, errors.Join(errs...)
+}
+
+// spellTables returns a copy of t with the names that requests will have.
+func spellTables(t admission.Tables) (spelled admission.Tables, err error) {
+	var errLimits error
+	spelled.Priorities, err = spellKeys(t.Priorities)
+	spelled.Limits, errLimits = spellKeys(t.Limits)
+	return spelled, errors.Join(t.Validate(), err, errLimits)
+}
+
+func spellKeys[V admission.Priority | int](typed map[string]V) (map[string]V, error) {
+	if len(typed) == 0 {
+		return nil, nil
+	}
+	spelled := make(map[string]V, len(typed))
+	for name, value := range typed {
+		name = shown(protocol.TableName(name))
+		if other, ok := spelled[name]; ok && other != value {
+			return nil, fmt.Errorf("table %s is listed twice, under two spellings", name)
+		}
+		spelled[name] = value
+	}
+	return spelled, nil
 }
 
 // headerName returns the canonical form of a header's name as somebody typed it.

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
+	"github.com/gatekeeper/gatekeeper/shapecache"
 )
 
 // A Policy decides whether a client may start a creation. It is asked after the
@@ -42,20 +43,21 @@ type Outcome struct {
 	Excused bool
 }
 
-// allowed puts a creation to the policy, once.
-func (v *visit) allowed(c *creation) bool {
-	if policy := v.gate.opts.Policy; policy != nil && !c.asked && !c.ticket.Background {
-		settle, ok := policy.Admit(Creation{
-			Request:  v.r,
-			Key:      v.shape.Key,
-			Name:     v.shape.Name,
-			Client:   c.ticket.Client,
-			Rejected: c.seat.Alone(),
-		})
-		if !ok {
-			return false
-		}
-		c.asked, c.settle = true, settle
+// allowed puts the request's bid to the policy, once.
+func (r *request) allowed() bool {
+	b, policy := r.bid, r.gate.opts.Policy
+	if policy == nil || b.asked || r.own || r.background() {
+		return true
 	}
-	return true
+	settle, ok := policy.Admit(Creation{
+		Request:  r.in,
+		Key:      r.shape.Key,
+		Name:     r.shape.Name,
+		Client:   r.gate.Client(r.in),
+		Rejected: b.member.Role() == shapecache.Alone,
+	})
+	if ok {
+		b.asked, b.settle = true, settle
+	}
+	return ok
 }

@@ -1,75 +1,121 @@
 package middleware
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/gatekeeper/gatekeeper/middleware/internal/response"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 // probe has the resource created, or finds that it exists, with a request whose
-// answer comes exactly when that is so. It returns errProbed then. If the upstream
-// rejects the probe it returns nil: the client's own request is to follow under
-// the same permit, so that the client sees the upstream's own words.
-func (x *exchange) probe() error {
-	for {
-		a, aborted := x.sendProbe()
-		if err := x.interruption(); err != nil {
-			return err
+// answer comes exactly when that is so. Unless its decision is final, the client's
+// own request is to follow under the same permit. So if the upstream rejects the
+// probe, the client sees the upstream's own words.
+func (a *attempt) probe() (_ decision, final bool) {
+	r := a.request
+	o, d := a.exchange(func() outcome { return a.ask(r.shape.Handle) })
+	if d.step == deliver && o.lesson.Verdict == protocol.Exists && o.lesson.Handle != "" && !a.survived(o.lesson.Handle) {
+		// A probe succeeds even if the snapshot failed, and a client's handle can make
+		// it return early. A second, with no handle, must name the same one.
+		a.mismatched(o.lesson.Handle)
+		if r.shape.Tentative {
+			return d, false // the client's own request is just that
 		}
-		switch err := x.review(a, true); {
-		case errors.Is(err, errResend):
-			continue
-		case err != nil:
-			return err
-		case aborted && a.Status == 0:
-			x.failed = true
-			return refusal(Upstream)
-		}
-
-		lesson := x.gate.opts.Protocol.Learn(a)
-		switch {
-		case lesson.Verdict == protocol.Exists:
-			if x.conclude(a, lesson); x.overtaken() {
-				return errAgain
-			}
-			return cmp.Or(x.r.Context().Err(), errProbed)
-		case overloaded(a.Status):
-			x.conclude(a, lesson)
-			x.failed = true
-			return refusal(Upstream)
-		default:
-			return x.r.Context().Err()
-		}
+		o, d = a.exchange(func() outcome { return a.ask("") })
 	}
+
+	switch {
+	case errors.Is(d.err, http.ErrAbortHandler):
+		d = refused(refusal(Upstream))
+	case d.step != deliver:
+	case o.lesson.Verdict != protocol.Exists && !overloaded(o.answer.Status):
+		err := r.in.Context().Err()
+		return refused(err), err != nil
+	case a.conclude(o.answer, o.lesson):
+		r.confirmed, r.probed = true, !r.isPoll()
+		return decision{step: resolveAgain}, true
+	default:
+		d = refused(refusal(Upstream))
+	}
+	a.failed = true
+	return d, true
 }
 
-func (x *exchange) sendProbe() (a protocol.Answer, aborted bool) {
-	ctx, endSpan := x.traceProbe(&x.ctx)
-	defer func() { endSpan(a.Status) }()
+// scout gets the prompt answer that a wave needs, where the client's own request
+// would park. It reports false, with the outcome, if that is not to follow.
+func (a *attempt) scout() (o outcome, ok bool) {
+	r := a.request
+	if o = a.ask(r.shape.Handle); o.answer.Status == 0 {
+		return o, false
+	}
+	if o.lesson.Verdict == protocol.Exists && !a.survived(o.lesson.Handle) {
+		a.instance.Lost(r.entry)
+		return outcome{sent: response.Progress{Cause: string(CutRecalled)}}, false
+	}
+	a.pass.End(o.lesson.Verdict == protocol.Exists)
+	return outcome{}, true
+}
 
-	r := x.r.Clone(ctx)
-	r.Method, r.URL.RawQuery = x.gate.opts.Protocol.Probe(x.r)
-	r.RequestURI = r.URL.RequestURI()
-	r.Body, r.GetBody, r.ContentLength, r.TransferEncoding, r.Trailer = http.NoBody, nil, 0, nil, nil
-	r.Form, r.PostForm, r.MultipartForm = nil, nil, nil
-	for name := range r.Header {
-		if shapesAnswer(name) && !slices.Contains(x.gate.opts.KeyHeaders, name) {
-			delete(r.Header, name)
+// ask sends one probe, with handle unless that is empty.
+func (a *attempt) ask(handle string) (o outcome) {
+	r, p := a.request, a.request.gate.opts.Protocol
+	ctx, endSpan := r.gate.traceProbe(a.out.Context())
+	defer func() { endSpan(o) }()
+
+	probe := r.probeRequest(ctx, handle)
+	defer r.route.rewind()
+	a.fault = 0
+	o.answer = response.Record(a.instance.handler(r), probe)
+	o.fault, o.aborted, o.repeatable = a.fault, o.answer.Status == 0, true
+	o.sent, o.err = a.writer.Progress(), ctx.Err()
+	if o.fault != 0 && o.fault != TimedOut || o.err != nil {
+		o.answer = protocol.Answer{} // a handler's silence, and no answer
+		return o
+	}
+	o.lesson = p.Learn(o.answer)
+	o.expired = a.expired(o.lesson)
+	a.instance.Answered(r.entry, o.answer, o.lesson.Verdict)
+	r.party.probed(o.answer)
+	return o
+}
+
+// probeRequest returns the probe for r's resource, with r's credentials.
+func (r *request) probeRequest(ctx context.Context, handle string) *http.Request {
+	opts := &r.gate.opts
+	probe := r.in.Clone(ctx)
+	probe.Method, probe.URL.RawQuery = opts.Protocol.Probe(r.in)
+	if handle != "" {
+		probe.URL.RawQuery = opts.Protocol.Check(probe.URL.RawQuery, handle)
+	}
+	probe.RequestURI = probe.URL.RequestURI()
+	probe.Body, probe.GetBody, probe.ContentLength, probe.TransferEncoding, probe.Trailer = http.NoBody, nil, 0, nil, nil
+	probe.Form, probe.PostForm, probe.MultipartForm = nil, nil, nil
+	for name := range probe.Header {
+		if shapesAnswer(name) && !slices.Contains(opts.KeyHeaders, name) {
+			delete(probe.Header, name)
 		}
 	}
 
-	var m mark
-	m.set(x.r, nil)
-	defer m.rewind()
-	if m.route != nil {
-		m.route.RouteMethod = r.Method
+	if !routedByMethod(r.in) {
+		reroute(ctx, probe.Method)
+	} else {
+		probe.Method = r.in.Method // the route may take no other
 	}
-	return record(x.next, r, protocol.Answer.Unavailable)
+	setProbeBody(probe)
+	return probe
+}
+
+// setProbeBody gives a probe that has to be a POST a body that asks for nothing.
+func setProbeBody(probe *http.Request) {
+	if probe.Method == http.MethodPost {
+		probe.Header.Set("Content-Type", "application/json")
+		probe.Body, probe.ContentLength = io.NopCloser(strings.NewReader("{}")), 2
+	}
 }
 
 // shapesAnswer reports whether a header is about the client's own body, or about
@@ -80,55 +126,4 @@ func shapesAnswer(name string) bool {
 		return true
 	}
 	return strings.HasPrefix(name, "If-") || strings.HasPrefix(name, "Content-")
-}
-
-// record sends a request of the gate's own to h, and returns the answer, with
-// its body if that matters. Its status is 0 if h gave up before it had one.
-func record(h http.Handler, r *http.Request, bodyMatters func(protocol.Answer) bool) (a protocol.Answer, aborted bool) {
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
-	rec := &recorder{header: make(http.Header), head: r.Method == http.MethodHead, bodyMatters: bodyMatters, enough: cancel}
-	if aborted = call(h, rec, r.WithContext(ctx)); !aborted {
-		rec.WriteHeader(http.StatusOK)
-	}
-	return protocol.Answer{Status: rec.status, Header: rec.header, Body: rec.body}, aborted
-}
-
-// A recorder keeps the start of an answer. A handler that takes a HEAD for a GET
-// may stream for ever, so the recorder calls it off when it has enough.
-type recorder struct {
-	header http.Header
-	status int
-	body   []byte
-	size   int // of the body, kept or not
-
-	head        bool
-	bodyMatters func(protocol.Answer) bool
-	enough      func()
-}
-
-func (r *recorder) Header() http.Header { return r.header }
-
-func (r *recorder) WriteHeader(status int) {
-	if r.status == 0 && status >= http.StatusOK {
-		r.status = status
-	}
-}
-
-func (r *recorder) Write(p []byte) (int, error) {
-	r.WriteHeader(http.StatusOK)
-	if r.size += len(p); r.size > maxHeld {
-		r.enough()
-		return 0, errEnded
-	}
-	if r.bodyMatters(protocol.Answer{Status: r.status}) {
-		r.body = append(r.body, p...)
-	}
-	return len(p), nil
-}
-
-func (r *recorder) Flush() {
-	if r.WriteHeader(http.StatusOK); r.head {
-		r.enough()
-	}
 }

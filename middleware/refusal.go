@@ -1,13 +1,13 @@
 package middleware
 
 import (
-	"encoding/binary"
-	"io"
+	"context"
+	"errors"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/internal/reply"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
@@ -46,80 +46,81 @@ type Refusal struct {
 	Class  admission.Class
 	Reason Reason
 	Key    protocol.Key
-	// Name is as in [Permit].
-	Name       string
-	Waited     time.Duration
-	RetryAfter time.Duration
+	// Name and Table are as in [Permit].
+	Name, Table string
+	Waited      time.Duration
+	RetryAfter  time.Duration
 	// DryRun says that the request was let through after all.
 	DryRun bool
 }
 
-// A refusal is a reason on its way up to the visit, which answers the client.
+// A refusal is a reason on its way up to the request, which answers the client.
 type refusal Reason
 
 func (r refusal) Error() string { return "refused: " + Reason(r).String() }
 
-const (
-	timeoutBody  = `{"message":"gatekeeper: the upstream did not answer in time"}`
-	canceledBody = `{"message":"gatekeeper: the request was canceled"}`
+var (
+	errTimeout = errors.New("no headers came in time")
+	errEnded   = errors.New("an operator ended the request")
 )
 
+// fail ends a request whose client has not had a whole response.
+func (r *request) fail(err error) {
+	var reason refusal
+	switch {
+	case errors.As(err, &reason):
+		r.refuse(Reason(reason))
+	case errors.Is(err, http.ErrAbortHandler):
+		reply.Reset(r.w, r.in)
+		panic(http.ErrAbortHandler)
+	case errors.Is(err, errEnded): // observers have heard of it as a cut
+		r.reply(Draining, 0)
+	case errors.Is(err, errTimeout):
+		reply.Error(r.w, r.in, reply.Answer{Status: http.StatusGatewayTimeout, Message: "the upstream did not answer in time"})
+	case errors.Is(err, context.DeadlineExceeded):
+		r.refuse(Timeout)
+	default:
+		// The client has most likely left. If the context ended for another
+		// reason, saying nothing would hand the client an empty 200.
+		reply.Error(r.w, r.in, reply.Answer{Status: http.StatusServiceUnavailable, Message: "the request was canceled"})
+	}
+}
+
 // refuse tells the client why it is not served, and when to come back.
-func (v *visit) refuse(reason Reason) {
-	g := v.gate
-	if (reason == Full || reason == Timeout) && v.class == admission.Initial && g.state.Load().health == protocol.Down {
+func (r *request) refuse(reason Reason) {
+	if r.instance == nil {
+		r.chooseInstance()
+	}
+	if (reason == Full || reason == Timeout) && !r.instance.State().Meets(r.need) {
 		reason = Upstream
 	}
-	retryAfter := v.retryAfter(reason)
-	v.noteRefusal(reason, retryAfter)
+	retryAfter := admission.Jitter()
+	if t := r.ticket(); reason != Draining && reason != Quarantined { // those are no part of the backlog
+		r.bucket().Refused(t)
+		retryAfter = r.bucket().RetryAfter(t.Job)
+	}
+	r.noteRefusal(reason, retryAfter)
+	r.reply(reason, retryAfter)
+}
 
-	status := http.StatusServiceUnavailable
+func (r *request) reply(reason Reason, retryAfter time.Duration) {
+	a := reply.Answer{
+		Status: http.StatusServiceUnavailable, RetryAfter: retryAfter,
+		Code: "concurrent_request_limit_exceeded", Message: reasons[reason].message, Class: r.class.String(), Reason: reason.String(),
+	}
 	if reason == Quarantined {
-		status = http.StatusTooManyRequests
+		a.Status = http.StatusTooManyRequests
 	}
-	v.reply(status, retryAfter, `{"code":"concurrent_request_limit_exceeded","message":"gatekeeper: `+reasons[reason].message+
-		`","class":"`+v.class.String()+`","reason":"`+reason.String()+`"}`)
+	reply.Error(r.w, r.in, a)
 }
 
-func (v *visit) retryAfter(reason Reason) time.Duration {
-	if reason == Draining || reason == Quarantined {
-		return admission.Jitter() // it is no part of this gate's backlog
-	}
-	var job uint64
-	if v.class == admission.Initial { // one creation serves all its clients
-		job = binary.LittleEndian.Uint64(v.shape.Key[:])
-	}
-	return v.gate.buckets[v.class].RetryAfter(job)
-}
-
-func (v *visit) noteRefusal(reason Reason, retryAfter time.Duration) {
+func (r *request) noteRefusal(reason Reason, retryAfter time.Duration) {
 	f := Refusal{
-		Class: v.class, Reason: reason, Key: v.shape.Key, Name: v.shape.Name,
-		Waited: v.waited, RetryAfter: retryAfter, DryRun: v.gate.opts.DryRun,
+		Class: r.class, Reason: reason, Key: r.shape.Key, Name: r.shape.Name, Table: r.shape.Table,
+		Waited: r.wait.spent, RetryAfter: retryAfter, DryRun: r.gate.opts.DryRun,
 	}
-	v.traceRefusal(f)
-	for _, o := range *v.gate.observers.Load() {
-		o.Refused(v.r, f)
+	r.traceRefusal(f)
+	for _, o := range *r.gate.observers.Load() {
+		o.Refused(r.in, f)
 	}
-}
-
-// reply writes an answer of the gate's own, in a form that no cache keeps and
-// that a page of any origin may read. The host's own CORS headers prevail.
-func (v *visit) reply(status int, retryAfter time.Duration, body string) {
-	// One allocation holds all the values.
-	values := &[...]string{"application/json", "no-store", strconv.Itoa(int(retryAfter / time.Second)), "Retry-After", "*"}
-	h := v.w.Header()
-	h["Content-Type"], h["Cache-Control"], h["Retry-After"] = values[0:1:1], values[1:2:2], values[2:3:3]
-	h["Access-Control-Expose-Headers"] = append(values[3:4:4], h["Access-Control-Expose-Headers"]...)
-	if len(h["Access-Control-Allow-Origin"]) == 0 {
-		if origin := v.r.Header["Origin"]; len(origin) > 0 {
-			values[4] = origin[0]
-			if len(v.r.Header["Cookie"]) > 0 {
-				h.Set("Access-Control-Allow-Credentials", "true")
-			}
-		}
-		h["Access-Control-Allow-Origin"] = values[4:5:5]
-	}
-	v.w.WriteHeader(status)
-	_, _ = io.WriteString(v.w, body) // a client that has left needs no answer
 }

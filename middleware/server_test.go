@@ -58,6 +58,15 @@ func (r *rig) awaitPermits(n int) {
 	}
 }
 
+// probing is a host's own protocol, for an API whose HEAD is cheap.
+type probing struct{ protocol.Protocol }
+
+func (p probing) Identify(r *http.Request) protocol.Request {
+	req := p.Protocol.Identify(r)
+	req.Probe = true
+	return req
+}
+
 func TestRoutersSurviveProbesAndReplays(t *testing.T) {
 	routers := map[string]func(gate func(http.Handler) http.Handler, h http.HandlerFunc) http.Handler{
 		"chi With": func(gate func(http.Handler) http.Handler, h http.HandlerFunc) http.Handler {
@@ -79,15 +88,15 @@ func TestRoutersSurviveProbesAndReplays(t *testing.T) {
 	}
 	for name, route := range routers {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, middleware.Options{Protocol: protocol.Generic()})
+			r := newRig(t, middleware.Options{Protocol: probing{protocol.Generic("own")}})
 			var gets atomic.Int32
 			s := listen(t, route(r.Handler, func(w http.ResponseWriter, req *http.Request) {
-				if req.Method == http.MethodGet && gets.Add(1) == 1 && middleware.Report(req.Context(), middleware.Cut) {
+				if req.URL.RawQuery == "own" && gets.Add(1) == 1 && middleware.Report(req.Context(), middleware.Cut) {
 					return
 				}
 				fmt.Fprint(w, req.Pattern[len(req.Pattern)-5:], " ", req.PathValue("id"))
 			}))
-			body, _ := fetch(t, s, "/docs/7")
+			body, _ := fetch(t, s, "/docs/7?own")
 			equal(t, "body", body, "/{id} 7")
 			equalList(t, "permits", r.classes(), "initial", "existing", "initial", "existing")
 		})
@@ -95,7 +104,7 @@ func TestRoutersSurviveProbesAndReplays(t *testing.T) {
 }
 
 func TestProbeOfAnEndlessStreamEnds(t *testing.T) {
-	r := newRig(t, middleware.Options{Protocol: protocol.Generic()})
+	r := newRig(t, middleware.Options{Protocol: probing{protocol.Generic("own")}})
 	s := listen(t, r.Handler(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		w.(http.Flusher).Flush()
 		<-req.Context().Done()

@@ -25,46 +25,58 @@ func (g *Gate) tracerFor(ctx context.Context) trace.Tracer {
 	return nil
 }
 
-func (x *exchange) tracePermit(ctx context.Context) context.Context {
-	if tracer := x.gate.tracerFor(ctx); tracer != nil {
-		ctx, x.span = tracer.Start(ctx, "gatekeeper.permit", trace.WithAttributes(
-			attribute.String("gatekeeper.class", x.info.Class.String()),
-			attribute.Int64("gatekeeper.wait_ms", x.info.Waited.Milliseconds()),
-			attribute.String("gatekeeper.shape", x.info.Name),
-			attribute.String("gatekeeper.key", x.info.Key.String()),
-		))
+// tracePermit returns the context of a permit's span, and the span unless the
+// request is not traced.
+func (r *request) tracePermit(p *Permit) (context.Context, trace.Span) {
+	g, ctx := r.gate, r.in.Context()
+	tracer := g.tracerFor(ctx)
+	if tracer == nil {
+		return ctx, nil
 	}
-	return ctx
+	attrs := []attribute.KeyValue{
+		attribute.String("gatekeeper.class", p.Class.String()),
+		attribute.Int64("gatekeeper.wait_ms", p.Waited.Milliseconds()),
+		attribute.String("gatekeeper.shape", p.Name),
+		attribute.String("gatekeeper.key", p.Key.String()),
+		attribute.String("gatekeeper.client", g.Client(r.in)),
+	}
+	if id := RequestID(r.in); id != "" {
+		attrs = append(attrs, attribute.String("gatekeeper.request_id", id))
+	}
+	if g.opts.Name != "" {
+		attrs = append(attrs, attribute.String("gatekeeper.upstream", g.opts.Name))
+	}
+	return tracer.Start(ctx, "gatekeeper.permit", trace.WithAttributes(attrs...))
 }
 
-func (x *exchange) traceRelease(r *Release) {
-	if x.span == nil {
+func traceRelease(span trace.Span, r *Release) {
+	if span == nil {
 		return
 	}
-	x.span.SetAttributes(
+	span.SetAttributes(
 		attribute.Int64("gatekeeper.bytes_sent", r.Bytes),
 		attribute.String("gatekeeper.release_reason", r.Reason.String()),
 	)
 	if r.Cut != "" {
-		x.span.SetAttributes(attribute.String("gatekeeper.cut", string(r.Cut)))
+		span.SetAttributes(attribute.String("gatekeeper.cut", string(r.Cut)))
 	}
 	if r.Reason == Failed || r.Reason == Panicked {
-		x.span.SetStatus(codes.Error, r.Reason.String())
+		span.SetStatus(codes.Error, r.Reason.String())
 	}
-	x.span.End()
+	span.End()
 }
 
-func (x *exchange) traceProbe(ctx context.Context) (_ context.Context, end func(status int)) {
-	tracer := x.gate.tracerFor(ctx)
+func (g *Gate) traceProbe(ctx context.Context) (_ context.Context, end func(outcome)) {
+	tracer := g.tracerFor(ctx)
 	if tracer == nil {
-		return ctx, func(int) {}
+		return ctx, func(outcome) {}
 	}
 	ctx, span := tracer.Start(ctx, "gatekeeper.probe")
-	return ctx, func(status int) {
-		if x.fault != 0 || status == 0 {
+	return ctx, func(o outcome) {
+		if o.fault != 0 || o.answer.Status == 0 {
 			span.SetStatus(codes.Error, "no answer")
 		} else {
-			span.SetAttributes(attribute.Int("http.response.status_code", status))
+			span.SetAttributes(attribute.Int("http.response.status_code", o.answer.Status))
 		}
 		span.End()
 	}
@@ -72,17 +84,17 @@ func (x *exchange) traceProbe(ctx context.Context) (_ context.Context, end func(
 
 // traceWait records a wait that has just ended. Its span is made afterwards, so
 // that a request which turns out not to wait has none.
-func (v *visit) traceWait(start time.Time) {
-	if tracer := v.gate.tracerFor(v.r.Context()); tracer != nil && time.Since(start) >= minTracedWait {
-		_, span := tracer.Start(v.r.Context(), "gatekeeper.wait", trace.WithTimestamp(start),
-			trace.WithAttributes(attribute.String("gatekeeper.class", v.class.String())))
+func (r *request) traceWait(start time.Time) {
+	if tracer := r.gate.tracerFor(r.in.Context()); tracer != nil && time.Since(start) >= minTracedWait {
+		_, span := tracer.Start(r.in.Context(), "gatekeeper.wait", trace.WithTimestamp(start),
+			trace.WithAttributes(attribute.String("gatekeeper.class", r.class.String())))
 		span.End()
 	}
 }
 
 // traceRefusal marks the request's own span.
-func (v *visit) traceRefusal(f Refusal) {
-	span := trace.SpanFromContext(v.r.Context())
+func (r *request) traceRefusal(f Refusal) {
+	span := trace.SpanFromContext(r.in.Context())
 	if !span.IsRecording() {
 		return
 	}

@@ -14,6 +14,7 @@ import "net/http"
 // A Protocol describes one API. Its methods are called concurrently, and must
 // neither block nor read a request's body.
 type Protocol interface {
+	Sharer
 	// Identify says which resource r means, and what r does with it.
 	Identify(r *http.Request) Request
 	// IsPoll reports whether r may get no answer until its resource changes. It

@@ -1,12 +1,11 @@
-// Package shapecache knows which resources exist, and lets one creation at a
-// time run for each. It knows nothing of HTTP.
+// Package shapecache knows which resources exist, and lets one request at a time
+// find out for each. It knows nothing of HTTP.
 //
-// A [Cache] is safe to be wrong in one direction: a resource that it has
-// forgotten is treated as new, which costs a wait. It therefore forgets on any
-// doubt, and never lets a late report bring back what was forgotten.
+// A [Cache] is safe to be wrong in one direction: a resource that it doubts or
+// has forgotten costs a check or a wait. It therefore never lets a late report
+// bring back what was doubted or deleted.
 //
-// [Flights] elects, among the requests for a resource that is not known to
-// exist, the one that goes and creates it.
+// [Flights] groups the requests that need the same creation or the same lookup.
 package shapecache
 
 import (
@@ -19,124 +18,142 @@ import (
 // A Key names a resource. It must be a hash: its bytes are taken to be uniform.
 type Key [16]byte
 
+// A State is what is believed of a resource.
+type State uint8
+
+const (
+	// Unknown resources have not been seen lately, or were seen to go.
+	Unknown State = iota
+	// Doubted resources existed before a fault, and most likely still do.
+	Doubted
+	// Ready resources exist.
+	Ready
+)
+
+// String returns "unknown", "doubted" or "ready".
+func (s State) String() string { return [...]string{"unknown", "doubted", "ready"}[s] }
+
+// MarshalText encodes the state as its name.
+func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
 const (
 	// capacity bounds the keys of a cache.
 	capacity = 1_000_000
-	// lifetime is how long a resource counts as existing after it was last
-	// confirmed. Upstreams expire idle resources without a word.
+	// lifetime is how long a resource is remembered after it was last confirmed.
+	// Upstreams expire idle resources without a word.
 	lifetime = 5 * time.Minute
-	// fresh is how recent a confirmation must be to spare the next one its write.
-	fresh = time.Second
-
-	shards = 64
-	// sampled is how many entries an insertion examines for one to drop.
+	// sampled is how many records an insertion examines for one to drop.
 	sampled = 4
 )
 
 // A Cache remembers up to 1,000,000 resources, each for 5 minutes after it was
 // last confirmed. It is safe for concurrent use, and starts no goroutine.
 type Cache struct {
-	current atomic.Pointer[epoch]
-}
-
-// An epoch holds all that was learned since the upstream may last have lost its
-// resources. Reports go to the epoch in which their request was resolved, so
-// those that come too late land where nobody looks.
-type epoch struct {
-	number   uint64
 	began    time.Time
 	seed     maphash.Seed
-	capacity int64
-	size     atomic.Int64
-	shards   [shards]shard
-}
+	capacity int
+	// generation counts the calls of Doubt. It is written under mu.
+	generation atomic.Uint32
 
-type shard struct {
 	mu      sync.Mutex
-	entries map[Key]entry
+	records map[Key]record
+	serial  uint32
+	counts  [Ready + 1]int
 }
 
-// An entry holds no pointer, so the collector never scans the maps.
-type entry struct {
-	handle    uint64        // a hash of it
-	confirmed time.Duration // since the epoch began
+// A record holds no pointer, so the collector never scans the map.
+type record struct {
+	handle     uint64        // a hash of it
+	confirmed  time.Duration // since the cache began
+	serial     uint32        // tells it from other records of its key
+	generation uint16        // the low bits; a record does not live to see them again
+	state      State         // within its generation; Unknown marks a deletion
 }
 
-// New returns an empty cache in epoch 0.
+// New returns an empty cache.
 func New() *Cache {
-	c := new(Cache)
-	c.current.Store(&epoch{began: time.Now(), seed: maphash.MakeSeed(), capacity: capacity})
-	return c
+	return &Cache{began: time.Now(), seed: maphash.MakeSeed(), capacity: capacity, records: make(map[Key]record)}
 }
 
 // Resolve looks key up.
-func (c *Cache) Resolve(key Key) Sighting {
-	e := c.current.Load()
-	s := e.shard(key)
-	s.mu.Lock()
-	found, ok := s.entries[key]
-	s.mu.Unlock()
-	return Sighting{epoch: e, key: key, entry: found, ready: ok && e.age(found) < lifetime}
-}
-
-// Epoch returns the number of the current epoch.
-func (c *Cache) Epoch() uint64 { return c.current.Load().number }
-
-// Len counts the keys held, some of which may have expired.
-func (c *Cache) Len() int { return int(c.current.Load().size.Load()) }
-
-// EndEpoch forgets everything, in constant time, and starts the next epoch. It
-// reports false, and does nothing, if epoch number has ended already.
-func (c *Cache) EndEpoch(number uint64) bool {
-	e := c.current.Load()
-	return e.number == number && c.current.CompareAndSwap(e,
-		&epoch{number: number + 1, began: time.Now(), seed: e.seed, capacity: e.capacity})
-}
-
-func (e *epoch) shard(key Key) *shard { return &e.shards[key[0]%shards] }
-
-func (e *epoch) age(n entry) time.Duration { return time.Since(e.began) - n.confirmed }
-
-func (e *epoch) put(key Key, n entry) {
-	s := e.shard(key)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, ok := s.entries[key]; !ok {
-		e.trimLocked(s, n.confirmed)
-		if e.size.Add(1) > e.capacity {
-			e.size.Add(-1) // another shard took the room; not knowing is safe
-			return
-		}
+func (c *Cache) Resolve(key Key) Entry {
+	now := time.Since(c.began)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := Entry{cache: c, key: key, record: c.records[key], generation: c.generation.Load()}
+	if now-e.record.confirmed < lifetime {
+		e.state = c.stateOf(e.record)
 	}
-	if s.entries == nil {
-		s.entries = make(map[Key]entry)
-	}
-	s.entries[key] = n
+	return e
 }
 
-// trimLocked examines a few entries at random. It drops those that have expired,
+// Doubt makes every resource doubted, in constant time. What is reported through
+// earlier entries is ignored from now on.
+func (c *Cache) Doubt() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.generation.Add(1)
+	c.counts[Doubted] += c.counts[Ready]
+	c.counts[Ready] = 0
+}
+
+// Delete forgets a resource, whatever the requests under way may yet report.
+func (c *Cache) Delete(key Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.insertLocked(key, record{state: Unknown})
+}
+
+// Count counts the resources in a state, some of which may have expired.
+func (c *Cache) Count(s State) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.counts[s]
+}
+
+func (c *Cache) stateOf(r record) State {
+	if r.generation != uint16(c.generation.Load()) {
+		return min(r.state, Doubted)
+	}
+	return r.state
+}
+
+// insertLocked replaces the key's record with a new one.
+func (c *Cache) insertLocked(key Key, r record) {
+	c.serial++
+	r.serial, r.generation, r.confirmed = c.serial, uint16(c.generation.Load()), time.Since(c.began)
+	if !c.removeLocked(key) {
+		c.trimLocked(r.confirmed)
+	}
+	c.records[key] = r
+	c.counts[r.state]++
+}
+
+func (c *Cache) removeLocked(key Key) bool {
+	r, ok := c.records[key]
+	if ok {
+		delete(c.records, key)
+		c.counts[c.stateOf(r)]--
+	}
+	return ok
+}
+
+// trimLocked examines a few records at random. It drops those that have expired,
 // and the oldest if the cache is full.
-func (e *epoch) trimLocked(s *shard, now time.Duration) {
+func (c *Cache) trimLocked(now time.Duration) {
 	var oldest Key
 	oldestAt, seen := now, 0
-	for key, n := range s.entries {
-		if now-n.confirmed >= lifetime {
-			e.deleteLocked(s, key)
-		} else if n.confirmed <= oldestAt {
-			oldest, oldestAt = key, n.confirmed
+	for key, r := range c.records {
+		if now-r.confirmed >= lifetime {
+			c.removeLocked(key)
+		} else if r.confirmed <= oldestAt {
+			oldest, oldestAt = key, r.confirmed
 		}
 		if seen++; seen == sampled {
 			break
 		}
 	}
-	if e.size.Load() >= e.capacity {
-		e.deleteLocked(s, oldest)
-	}
-}
-
-func (e *epoch) deleteLocked(s *shard, key Key) {
-	if _, ok := s.entries[key]; ok {
-		delete(s.entries, key)
-		e.size.Add(-1)
+	if len(c.records) >= c.capacity {
+		c.removeLocked(oldest)
 	}
 }

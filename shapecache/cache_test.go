@@ -24,7 +24,7 @@ func TestAResourceLastsFiveMinutesFromItsLastConfirmation(t *testing.T) {
 		if time.Sleep(lifetime - time.Second); !c.Resolve(key(1)).Has("h") {
 			t.Error("forgotten early")
 		}
-		if time.Sleep(time.Second); c.Resolve(key(1)).Ready() {
+		if time.Sleep(time.Second); c.Resolve(key(1)).State() == Ready {
 			t.Error("still ready after its lifetime")
 		}
 	})
@@ -33,12 +33,13 @@ func TestAResourceLastsFiveMinutesFromItsLastConfirmation(t *testing.T) {
 func TestLateReportsChangeNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := New()
-		old := c.Resolve(key(1)).Learn("old")
+		c.Resolve(key(1)).Learn("old")
+		old := c.Resolve(key(1))
 		time.Sleep(time.Minute)
 		if !old.Forget() || old.Forget() {
 			t.Error("Forget is not true exactly once")
 		}
-		if old.Confirm(); c.Resolve(key(1)).Ready() {
+		if old.Confirm(); c.Resolve(key(1)).State() == Ready {
 			t.Error("a late confirmation brought a resource back")
 		}
 		c.Resolve(key(1)).Learn("new")
@@ -49,29 +50,47 @@ func TestLateReportsChangeNothing(t *testing.T) {
 	})
 }
 
-func TestAnEpochEndsOnceAndIgnoresItsStragglers(t *testing.T) {
+func TestDoubtKeepsHandlesAndIgnoresStragglers(t *testing.T) {
 	c := New()
 	c.Resolve(key(1)).Learn("h")
-	straggler := c.Resolve(key(2))
-	if !c.EndEpoch(0) || c.EndEpoch(0) || c.Epoch() != 1 {
-		t.Fatalf("epoch = %d, want 1", c.Epoch())
+	reader, creator := c.Resolve(key(1)), c.Resolve(key(2))
+	c.Doubt()
+	creator.Learn("h")
+	if reader.Forget() || c.Count(Ready) != 0 || c.Count(Doubted) != 1 {
+		t.Errorf("%d resources are ready and %d doubted, want 0 and 1", c.Count(Ready), c.Count(Doubted))
 	}
-	straggler.Learn("h")
-	if c.Resolve(key(1)).Ready() || c.Resolve(key(2)).Ready() || c.Len() != 0 {
-		t.Errorf("%d resources are known in a new epoch", c.Len())
+	e := c.Resolve(key(1))
+	if e.State() != Doubted || !e.Has("h") || !e.Inherited() {
+		t.Errorf("entry = %+v, want one that is doubted under its handle", e)
+	}
+	if e.Learn("h"); c.Count(Ready) != 1 || c.Count(Doubted) != 0 {
+		t.Errorf("after a check %d are ready and %d doubted, want 1 and 0", c.Count(Ready), c.Count(Doubted))
+	}
+}
+
+func TestADeletionOutlastsACreationThatBeganBefore(t *testing.T) {
+	c := New()
+	before := c.Resolve(key(1))
+	c.Delete(key(1))
+	if before.Learn("old"); c.Resolve(key(1)).State() != Unknown {
+		t.Error("a late creation brought the resource back")
+	}
+	c.Resolve(key(1)).Learn("new")
+	if before.Learn("old"); !c.Resolve(key(1)).Has("new") {
+		t.Error("a late creation replaced a newer one")
 	}
 }
 
 func TestAFullCacheMakesRoomForTheNewest(t *testing.T) {
 	c := New()
-	c.current.Load().capacity = 5000
+	c.capacity = 5000
 	for i := range 50_000 {
-		if c.Resolve(key(i)).Learn("h"); !c.Resolve(key(i)).Ready() {
+		if c.Resolve(key(i)).Learn("h"); c.Resolve(key(i)).State() != Ready {
 			t.Fatalf("key %d was not kept", i)
 		}
 	}
-	if c.Len() != 5000 {
-		t.Errorf("Len = %d, want 5000", c.Len())
+	if c.Count(Ready) != 5000 {
+		t.Errorf("Len = %d, want 5000", c.Count(Ready))
 	}
 }
 
@@ -82,8 +101,8 @@ func TestExpiredKeysMakeWayForNewOnes(t *testing.T) {
 			c.Resolve(key(i)).Learn("h")
 			time.Sleep(lifetime / 1000)
 		}
-		if c.Len() > 2000 {
-			t.Errorf("Len = %d with 1000 live keys", c.Len())
+		if c.Count(Ready) > 2000 {
+			t.Errorf("Len = %d with 1000 live keys", c.Count(Ready))
 		}
 	})
 }

@@ -11,16 +11,16 @@ func ExampleCache() {
 	cache := shapecache.New()
 	key := shapecache.Key(protocol.KeyOf("todos"))
 
-	seen := cache.Resolve(key)
-	fmt.Println("at first:", seen.Ready())
+	entry := cache.Resolve(key)
+	fmt.Println("at first:", entry.State())
 
-	seen.Learn("handle-1")
-	fmt.Println("once created:", cache.Resolve(key).Ready())
+	entry.Learn("handle-1")
+	fmt.Println("once created:", cache.Resolve(key).State())
 
-	cache.EndEpoch(cache.Epoch())
-	fmt.Println("after a redeploy:", cache.Resolve(key).Ready())
+	cache.Doubt()
+	fmt.Println("after a fault:", cache.Resolve(key).State())
 	// Output:
-	// at first: false
-	// once created: true
-	// after a redeploy: false
+	// at first: unknown
+	// once created: ready
+	// after a fault: doubted
 }

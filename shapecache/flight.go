@@ -1,79 +1,179 @@
 package shapecache
 
 import (
-	"context"
-	"errors"
+	"container/list"
 	"sync"
-	"sync/atomic"
-
-	"github.com/gatekeeper/gatekeeper/admission"
 )
-
-// ErrLanded says that another request has made the resource ready.
-var ErrLanded = errors.New("shapecache: the resource is ready")
 
 // patience is how many leaders in a row may be rejected before a flight opens.
 const patience = 2
 
-// Flights groups the requests for each resource that is being created. The zero
-// value is ready to use, and safe for concurrent use.
-//
-// Within a flight, each client has one turn, and the flight has one helm. A
-// request that has its client's turn queues for a permit, and the first to be
-// admitted takes the helm and leads. Both are channels with room for one, which
-// Go serves in order, so a leader that fails wakes one successor and not all.
-type Flights struct {
-	followers atomic.Int64
+// A Role is what a member of a flight is to do.
+type Role uint8
 
-	mu      sync.Mutex
-	flights map[Key]*flight
+const (
+	// Following waits for another member.
+	Following Role = iota
+	// First queues for a permit, and leads the flight while it holds one.
+	First
+	// Alone does the same beside all the others, because the flight has opened.
+	Alone
+	// Found and Missing are the results with which a leader lands the flight.
+	Found
+	Missing
+)
+
+// Flights is the shared call: of the requests that need the same thing done, one
+// at a time tries. If it leaves without a result the next takes its place, so a
+// failure wakes one request, and nobody inherits another's error.
+//
+// The zero value is ready to use, and safe for concurrent use.
+type Flights struct {
+	mu        sync.Mutex
+	flights   map[Key]*flight
+	followers int
 }
 
 type flight struct {
-	helm   chan struct{}
-	open   chan struct{}   // closed when everybody is to go alone
-	landed context.Context // done when the resource is ready
-	land   context.CancelFunc
-
-	// Guarded by Flights.mu.
-	turns      map[admission.Ticket]*turn
+	key        Key
+	others     list.List // of *Member: all but the first
+	first      *Member
 	rejections int
 }
 
-type turn struct {
-	held  chan struct{}
-	seats int // guarded by Flights.mu
+// A Member is one request's place in a flight. It is safe for concurrent use.
+type Member struct {
+	flights *Flights
+	flight  *flight // nil once it has left or landed
+	place   *list.Element
+	role    Role
+	wake    func()
 }
 
-// Followers counts the requests that are waiting for another request.
-func (fs *Flights) Followers() int { return int(fs.followers.Load()) }
-
-// Join seats a request in the flight for key, which it starts if there is none.
-// The caller must call [Seat.Leave].
-func (fs *Flights) Join(key Key, t admission.Ticket) *Seat {
+// Join adds a request to the flight for key, which it starts if there is none. It
+// returns nil if the request would have to follow while maxFollowers do. Otherwise
+// the caller must call [Member.Leave].
+//
+// Wake is called when the member's role has changed. It must not block, nor call
+// the member.
+func (fs *Flights) Join(key Key, maxFollowers int, wake func()) *Member {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	f := fs.flights[key]
-	if f == nil {
-		f = &flight{helm: make(chan struct{}, 1), open: make(chan struct{}), turns: map[admission.Ticket]*turn{}}
-		f.landed, f.land = context.WithCancel(context.Background())
+	m := &Member{flights: fs, flight: fs.flights[key], wake: wake}
+	switch {
+	case m.flight == nil:
 		if fs.flights == nil {
 			fs.flights = make(map[Key]*flight)
 		}
-		fs.flights[key] = f
+		m.flight, m.role = &flight{key: key, first: m}, First
+		fs.flights[key] = m.flight
+	case fs.followers >= maxFollowers:
+		return nil
+	default:
+		m.place = m.flight.others.PushBack(m)
+		fs.followers++
 	}
-	own := f.turns[t]
-	if own == nil {
-		own = &turn{held: make(chan struct{}, 1)}
-		f.turns[t] = own
-	}
-	own.seats++
-	return &Seat{flights: fs, flight: f, turn: own, key: key, ticket: t}
+	return m
 }
 
-// retireLocked makes the next request for key start a new flight.
-func (fs *Flights) retireLocked(key Key, f *flight) {
-	if fs.flights[key] == f {
-		delete(fs.flights, key)
+// Followers counts the members that are [Following].
+func (fs *Flights) Followers() int {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	return fs.followers
+}
+
+// Role returns the member's role.
+func (m *Member) Role() Role {
+	m.flights.mu.Lock()
+	defer m.flights.mu.Unlock()
+	return m.role
+}
+
+// Land gives the result, [Found] or [Missing], to all other members.
+func (m *Member) Land(result Role) {
+	m.update(func(f *flight) {
+		m.wake = func() {}
+		m.flights.assignLocked(f, result)
+		if newer := m.flights.flights[f.key]; newer != nil { // this one had opened
+			m.flights.assignLocked(newer, result)
+		}
+	})
+}
+
+// Reject notes that the upstream refused the leader for a reason that may be the
+// leader's own, such as its credentials, or may be everybody's. The second time,
+// the flight opens.
+func (m *Member) Reject() {
+	m.update(func(f *flight) {
+		if f.rejections++; f.rejections == patience {
+			m.flights.assignLocked(f, Alone)
+		}
+	})
+}
+
+// Open lets every member go by itself, rather than one after another.
+func (m *Member) Open() {
+	m.update(func(f *flight) {
+		if f.rejections < patience {
+			f.rejections = patience
+			m.flights.assignLocked(f, Alone)
+		}
+	})
+}
+
+// Leave gives up the member's place. Further calls do nothing.
+func (m *Member) Leave() {
+	m.update(func(f *flight) {
+		fs := m.flights
+		m.flight = nil
+		switch next := f.others.Front(); {
+		case m != f.first:
+			f.others.Remove(m.place)
+			if m.role == Following {
+				fs.followers--
+			}
+		case next != nil && m.role == First:
+			f.first = f.others.Remove(next).(*Member)
+			f.first.assignLocked(First)
+		default:
+			f.first = nil
+			fs.retireLocked(f)
+		}
+	})
+}
+
+func (m *Member) update(edit func(*flight)) {
+	m.flights.mu.Lock()
+	defer m.flights.mu.Unlock()
+	if m.flight != nil {
+		edit(m.flight)
+	}
+}
+
+func (m *Member) assignLocked(role Role) {
+	if m.role == Following {
+		m.flights.followers--
+	}
+	if m.role = role; role >= Found {
+		m.flight = nil
+	}
+	m.wake()
+}
+
+// assignLocked gives all members one role, and lets newcomers start afresh.
+func (fs *Flights) assignLocked(f *flight, role Role) {
+	fs.retireLocked(f)
+	if f.first != nil {
+		f.first.assignLocked(role)
+	}
+	for e := f.others.Front(); e != nil; e = e.Next() {
+		e.Value.(*Member).assignLocked(role)
+	}
+}
+
+func (fs *Flights) retireLocked(f *flight) {
+	if fs.flights[f.key] == f {
+		delete(fs.flights, f.key)
 	}
 }

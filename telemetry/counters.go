@@ -63,7 +63,7 @@ func newCounters() *counters {
 	// A series that is born at 1 hides its first event from increase().
 	c.cuts = c.counter("permits_cut_total", "Exchanges that the gate itself ended.", "cause")
 	for _, cause := range []middleware.CutCause{
-		middleware.CutStalled, middleware.CutTimeout, middleware.CutEvicted, middleware.CutOperator, middleware.CutDraining,
+		middleware.CutStalled, middleware.CutTimeout, middleware.CutRecalled, middleware.CutOperator, middleware.CutDraining,
 	} {
 		c.cuts.WithLabelValues(string(cause))
 	}

@@ -135,11 +135,11 @@ func TestTraceShowsWaitProbeAndRefusal(t *testing.T) {
 			equal(t, "trace", span.SpanContext().TraceID(), request.SpanContext().TraceID())
 			names = append(names, span.Name()+":"+attribute(span, "gatekeeper.wait_ms"))
 		}
-		equalList(t, "spans", names, "gatekeeper.wait:", "gatekeeper.wait:", "gatekeeper.probe:",
+		equalList(t, "spans", names, "gatekeeper.wait:", "gatekeeper.wait:", "gatekeeper.probe:", "gatekeeper.probe:",
 			"gatekeeper.permit:15000", "gatekeeper.permit:0", "request:20000")
-		equal(t, "the probe's parent", spans[2].Parent().SpanID(), spans[3].SpanContext().SpanID())
-		equal(t, "the permit's parent", spans[3].Parent().SpanID(), request.SpanContext().SpanID())
-		equal(t, "refusal", attribute(spans[5], "gatekeeper.refused"), "timeout")
-		equal(t, "status", spans[5].Status().Code, codes.Error)
+		equal(t, "the probe's parent", spans[2].Parent().SpanID(), spans[4].SpanContext().SpanID())
+		equal(t, "the permit's parent", spans[4].Parent().SpanID(), request.SpanContext().SpanID())
+		equal(t, "refusal", attribute(spans[6], "gatekeeper.refused"), "timeout")
+		equal(t, "status", spans[6].Status().Code, codes.Error)
 	})
 }

@@ -64,7 +64,7 @@ func TestOutageIsRiddenOut(t *testing.T) {
 				equal(t, "time", calls[49].took, 6*time.Second)
 				equal(t, "body", calls[0].Body.String(), "[]")
 				equal(t, "headers", calls[0].Header().Get("X-Outer")+calls[0].Header().Get("X-Balancer"), "kept")
-				equal(t, "epoch", r.Status().Epoch, 1)
+				equal(t, "epoch, with nothing lost", r.Status().Epoch, 0)
 			})
 		})
 	}
@@ -107,7 +107,6 @@ func TestWhatIsNoOutage(t *testing.T) {
 		intercept func(http.ResponseWriter, *http.Request) bool
 		want      string
 	}{
-		"no descriptors left": {faulty(middleware.Exhausted), "503 initial full"},
 		"a timeout": {func(w http.ResponseWriter, r *http.Request) bool {
 			middleware.Report(r.Context(), middleware.TimedOut)
 			w.WriteHeader(http.StatusGatewayTimeout)
@@ -134,6 +133,17 @@ func TestWhatIsNoOutage(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestLackOfDescriptorsIsWaitedOutAndIsNoOutage(t *testing.T) {
+	bubble(t, fixed(1), func(t *testing.T, r *rig) {
+		r.upstream.setIntercept(faulty(middleware.Exhausted))
+		wantOutcome(t, "503 initial full", r.get("table=t&offset=-1"))
+		equal(t, "upstream", r.Status().Upstream, protocol.Up)
+		c := r.start("table=t&offset=-1")
+		r.upstream.setIntercept(nil)
+		wantOutcome(t, "200", c)
+	})
 }
 
 func TestUpstreamsOwnRefusalIsRetriedAndForgetsNothing(t *testing.T) {

@@ -3,6 +3,7 @@ package middleware_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,13 +13,15 @@ import (
 
 const pollOfEach = "table=t#&offset=0_0&handle=t#-0&live"
 
+func (r *rig) creations() int { return strings.Count(strings.Join(r.classes(), " "), "initial") }
+
 func TestWaveOfPollsCannotFloodANewUpstream(t *testing.T) {
 	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
 		r.crowd(500, "table=t#&offset=-1")
 		r.upstream.loseShapes()
 		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool { return !sleep(req, 10*time.Millisecond) })
 		wantOutcome(t, "409", r.crowd(500, pollOfEach)...)
-		equal(t, "shapes created by a poll and not by a probe", 500-r.upstream.count("offset=now"), 16)
+		equal(t, "shapes created under no initial permit", 2*500-r.creations(), 64)
 	})
 }
 
@@ -36,7 +39,7 @@ func TestWaveOfResendsCannotFloodANewUpstream(t *testing.T) {
 			return !sleep(req, 10*time.Millisecond)
 		})
 		wantOutcome(t, "409", r.crowd(500, pollOfEach)...)
-		equal(t, "shapes created by a resend and not by a probe", 500-r.upstream.count("offset=now"), 16)
+		equal(t, "shapes created under no initial permit", 2*500-r.creations(), 64)
 	})
 }
 

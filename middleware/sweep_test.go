@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
@@ -38,19 +37,6 @@ func TestSlowDownloadsDoNotBlockCreations(t *testing.T) {
 		r.crowd(100, "table=slow#&offset=-1")
 		equal(t, "time for a creation", r.get("table=t&offset=-1").took, 0)
 		equal(t, "in use", r.initial().InUse, 100)
-	})
-}
-
-func TestOldDownloadIsCutOnlyForAWaiter(t *testing.T) {
-	bubble(t, middleware.Options{Limits: admission.Limits{Initial: 2, MaxWait: 20 * time.Second}}, func(t *testing.T, r *rig) {
-		r.upstream.setIntercept(trickle)
-		downloads := r.crowd(2, "table=slow#&offset=-1")
-		time.Sleep(time.Hour)
-		equal(t, "in use with nobody waiting", r.initial().InUse, 2)
-		wantOutcome(t, "200", r.get("table=t&offset=-1"))
-		equal(t, "end of the oldest", downloads[0].wait().panicked, http.ErrAbortHandler.Error())
-		equal(t, "cause", r.released[0].Cut, middleware.CutEvicted)
-		equal(t, "in use afterwards", r.initial().InUse, 1)
 	})
 }
 

@@ -1,4 +1,4 @@
-package middleware
+package response
 
 import (
 	"bytes"

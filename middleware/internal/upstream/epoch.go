@@ -1,0 +1,77 @@
+package upstream
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/shapecache"
+)
+
+// With no fault to explain them, the losses of this many resources, this close
+// together, start an epoch. The bound on answers keeps the everyday losses of a
+// busy upstream from adding up.
+const (
+	lossCount   = 8
+	lossSpan    = 5 * time.Second
+	lossAnswers = 500
+)
+
+// StartEpoch doubts every resource, and declares that they may be lost.
+func (u *Upstream) StartEpoch(cause string) {
+	u.change(func(s *State) {
+		u.doubtLocked(s, cause)
+		s.declareEpoch()
+	})
+}
+
+// Lost notes that a resource has another handle than the one that was confirmed.
+// It does nothing if none was: a client's own old handle is no evidence.
+func (u *Upstream) Lost(e shapecache.Entry) {
+	if !e.Forget() {
+		return
+	}
+	u.change(func(s *State) {
+		switch {
+		case e.Outdated():
+		case e.Inherited():
+			s.declareEpoch()
+		case u.losses.add(e.Key(), u.served.Load()):
+			u.doubtLocked(s, CauseSurprises)
+			s.declareEpoch()
+		}
+	})
+}
+
+// doubtLocked withdraws all trust, in resources and in what paces their requests.
+func (u *Upstream) doubtLocked(s *State, cause string) {
+	s.Doubted, s.suspicion, u.losses = time.Now(), cause, nil
+	u.Checks.reset()
+	u.cache.Doubt()
+	u.Wave.reset()
+}
+
+// declareEpoch starts at most one epoch for each doubt.
+func (s *State) declareEpoch() {
+	if s.suspicion != "" {
+		s.Epoch++
+		s.EpochCause, s.EpochStarted, s.suspicion = s.suspicion, time.Now(), ""
+	}
+}
+
+// losses tells a redeploy from the loss of a resource here and there.
+type losses []loss
+
+type loss struct {
+	key     shapecache.Key
+	at      time.Time
+	answers uint64
+}
+
+// add records a loss, and reports whether it is one too many.
+func (ls *losses) add(key shapecache.Key, answers uint64) bool {
+	now := time.Now()
+	*ls = append(slices.DeleteFunc(*ls, func(old loss) bool {
+		return old.key == key || now.Sub(old.at) > lossSpan || answers-old.answers > lossAnswers
+	}), loss{key, now, answers})
+	return len(*ls) >= lossCount
+}

@@ -1,0 +1,195 @@
+package upstream
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/gatekeeper/gatekeeper/protocol"
+)
+
+// ErrDoubted says that every resource has been doubted while a request waited.
+var ErrDoubted = errors.New("the upstream may have lost its resources")
+
+// A Wave bounds the reads that the gate sends on trust.
+//
+// A balancer can switch to an empty instance without a word. Every read that
+// reaches it before its first answer is back starts a creation. So only a few
+// resources at a time may have a read out that nothing has vouched for. An answer
+// under the believed handle vouches for all reads that were sent before its own,
+// and lets those that wait go in greater number.
+//
+// A poll on a live handle says nothing for long, so now and then a read is made a
+// scout, which must get a prompt answer.
+//
+// The zero value is ready to use once it has a floor, and safe for concurrent use.
+type Wave struct {
+	mu      sync.Mutex
+	floor   int
+	sent    uint64                  // reads, ever
+	since   uint64                  // sent, at the last reset
+	trusted map[protocol.Key]uint64 // the number of each resource's first read
+	order   []Pass                  // the same by number, with some that have ended
+
+	scouts, unscouted int
+	waiting           list.List // of *waveWaiter
+}
+
+// A Pass lets one read go. Its zero value is none.
+type Pass struct {
+	// Scout says that the read must not be left to park before it has a result.
+	Scout bool
+
+	wave   *Wave
+	key    protocol.Key
+	number uint64
+}
+
+type waveWaiter struct {
+	key     protocol.Key
+	arrived uint64
+	pass    chan Pass // closed at a reset
+}
+
+// SetFloor says for how many resources reads may be out with no evidence at all.
+// It is at least what it takes to start an epoch.
+func (w *Wave) SetFloor(n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.floor = max(n, lossCount)
+}
+
+// Try returns a pass unless that would take waiting. The caller must end it.
+func (w *Wave) Try(key protocol.Key) (Pass, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.tryLocked(key)
+}
+
+// Wait is like Try, but waits. It fails with [ErrDoubted] or the cause of ctx.
+func (w *Wave) Wait(ctx context.Context, key protocol.Key) (Pass, error) {
+	w.mu.Lock()
+	if p, ok := w.tryLocked(key); ok {
+		w.mu.Unlock()
+		return p, nil
+	}
+	waiter := &waveWaiter{key: key, arrived: w.sent, pass: make(chan Pass, 1)}
+	place := w.waiting.PushBack(waiter)
+	w.mu.Unlock()
+
+	select {
+	case p, ok := <-waiter.pass:
+		if !ok {
+			return p, ErrDoubted
+		}
+		return p, nil
+	case <-ctx.Done():
+	}
+	w.mu.Lock()
+	w.waiting.Remove(place) // unless it has been
+	w.mu.Unlock()
+	select {
+	case p := <-waiter.pass:
+		p.End(false)
+	default:
+	}
+	return Pass{}, context.Cause(ctx)
+}
+
+// End says that the read has had its answer, or never will, and whether that
+// confirmed its handle. Only the first call counts.
+func (p *Pass) End(confirmed bool) {
+	w := p.wave
+	if w == nil {
+		return
+	}
+	p.wave = nil
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if p.number <= w.since {
+		return
+	}
+	if p.Scout {
+		w.scouts--
+	}
+	before := len(w.trusted)
+	w.forgetLocked(*p)
+	if !confirmed {
+		w.releaseLocked(before-len(w.trusted), 0, 0)
+		return
+	}
+	n := 0
+	for ; n < len(w.order) && w.order[n].number <= p.number; n++ {
+		w.forgetLocked(w.order[n])
+	}
+	if n == len(w.order) {
+		w.order = w.order[:0] // the usual case keeps its array
+	} else {
+		w.order = w.order[n:]
+	}
+	// The answer says nothing of what may have set off reads that came after it
+	// was asked for. Those only keep up their steady flow.
+	vouched := before - len(w.trusted)
+	w.releaseLocked(vouched+vouched/4, growth*vouched, p.number)
+}
+
+// reset drops all evidence, and sends back those who wait.
+func (w *Wave) reset() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.waiting.Len() > 0 {
+		close(w.waiting.Remove(w.waiting.Front()).(*waveWaiter).pass)
+	}
+	w.since, w.trusted, w.order, w.scouts, w.unscouted = w.sent, nil, nil, 0, 0
+}
+
+func (w *Wave) tryLocked(key protocol.Key) (Pass, bool) {
+	if _, again := w.trusted[key]; !again && w.fullLocked() {
+		return Pass{}, false
+	}
+	return w.passLocked(key), true
+}
+
+// fullLocked is false with no scout out, or nothing would make room.
+func (w *Wave) fullLocked() bool { return len(w.trusted) >= w.floor && w.scouts > 0 }
+
+func (w *Wave) passLocked(key protocol.Key) Pass {
+	w.sent++
+	p := Pass{wave: w, key: key, number: w.sent}
+	if _, again := w.trusted[key]; again { // it can create nothing more
+		return p
+	}
+	w.unscouted = min(w.unscouted, len(w.trusted)) + 1
+	if p.Scout = w.unscouted >= w.floor/2 || len(w.trusted) >= w.floor && w.scouts == 0; p.Scout {
+		w.scouts, w.unscouted = w.scouts+1, 0
+	}
+	if len(w.order) > 2*len(w.trusted)+w.floor {
+		w.order = slices.DeleteFunc(w.order, func(p Pass) bool { return w.trusted[p.key] != p.number })
+	}
+	if w.trusted == nil {
+		w.trusted = make(map[protocol.Key]uint64)
+	}
+	w.trusted[key], w.order = p.number, append(w.order, p)
+	return p
+}
+
+func (w *Wave) forgetLocked(p Pass) {
+	if w.trusted[p.key] == p.number {
+		delete(w.trusted, p.key)
+	}
+}
+
+// releaseLocked lets reads go for n more resources, or for up to wide more if they
+// have waited since before the read with that number was sent.
+func (w *Wave) releaseLocked(n, wide int, number uint64) {
+	for start := len(w.trusted); w.waiting.Len() > 0; {
+		next, gone := w.waiting.Front().Value.(*waveWaiter), len(w.trusted)-start
+		if w.fullLocked() && gone >= n && (gone >= wide || next.arrived >= number) {
+			return
+		}
+		w.waiting.Remove(w.waiting.Front())
+		next.pass <- w.passLocked(next.key)
+	}
+}
