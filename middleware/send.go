@@ -118,6 +118,11 @@ func (a *attempt) examine(o *outcome) {
 		o.outage = u.Outage(ctx, r.entry, !o.answer.Unavailable())
 		o.readOnly = a.bid != nil && o.answer.Unavailable() && u.State().Health == protocol.ReadOnly
 		r.need.Create = o.readOnly
+		if read && o.answer.Unavailable() && !o.outage && o.repeatable {
+			// It is how a balancer that has other backends tells of a cut.
+			o.fault = Cut
+			r.gate.resolver.noteFault(a, *o)
+		}
 	}
 	o.err = ctx.Err()
 	o.sent = a.writer.Progress()

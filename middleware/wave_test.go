@@ -13,7 +13,14 @@ import (
 
 const pollOfEach = "table=t#&offset=0_0&handle=t#-0&live"
 
-func (r *rig) creations() int { return strings.Count(strings.Join(r.classes(), " "), "initial") }
+// wantFewEscapes checks n shapes that were created twice: one wave of 64 may have
+// gone without a permit, and one more for each loss before the epoch.
+func (r *rig) wantFewEscapes(n int) {
+	r.t.Helper()
+	if escaped := 2*n - strings.Count(strings.Join(r.classes(), " "), "initial"); escaped > 64+8 {
+		r.t.Errorf("%d shapes were created without an initial permit, want at most 72", escaped)
+	}
+}
 
 func TestWaveOfPollsCannotFloodANewUpstream(t *testing.T) {
 	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
@@ -21,7 +28,7 @@ func TestWaveOfPollsCannotFloodANewUpstream(t *testing.T) {
 		r.upstream.loseShapes()
 		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool { return !sleep(req, 10*time.Millisecond) })
 		wantOutcome(t, "409", r.crowd(500, pollOfEach)...)
-		equal(t, "shapes created under no initial permit", 2*500-r.creations(), 64)
+		r.wantFewEscapes(500)
 	})
 }
 
@@ -39,7 +46,7 @@ func TestWaveOfResendsCannotFloodANewUpstream(t *testing.T) {
 			return !sleep(req, 10*time.Millisecond)
 		})
 		wantOutcome(t, "409", r.crowd(500, pollOfEach)...)
-		equal(t, "shapes created under no initial permit", 2*500-r.creations(), 64)
+		r.wantFewEscapes(500)
 	})
 }
 
