@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/bench/internal/report"
@@ -68,8 +67,8 @@ func (t *trial) recovery(ctx context.Context) (report.Run, error) {
 		measured[peakLimit] = float64(peak.AdaptiveLimit)
 		measured[overLimit] = float64(db.PeakPending) / float64(peak.AdaptiveLimit)
 	}
-	for percent := 1.0; percent <= 100 && t.Name == Headline; percent++ {
-		run.Curve = append(run.Curve, math.Round(100*report.Quantile(times, percent/100))/100)
+	if t.Name == Headline {
+		run.Curve = report.Curve(times)
 	}
 	return run, nil
 }

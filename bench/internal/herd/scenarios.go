@@ -111,6 +111,12 @@ func (s Scenario) as(table, name string, targets ...report.Target) Scenario {
 // Scenarios returns every scenario, in the order of the tables.
 func Scenarios() []Scenario { return slices.Concat(redeploys(), losses(), disturbances()) }
 
+// Named returns the scenario of that name. There must be one.
+func Named(name string) Scenario {
+	all := Scenarios()
+	return all[slices.IndexFunc(all, func(s Scenario) bool { return s.Name == name })]
+}
+
 func redeploys() []Scenario {
 	redeploy := func(shapes, pool int, snapshot func(int) time.Duration) Scenario {
 		return Scenario{play: (*trial).recovery, lose: (*trial).redeploy, newcomers: true, shapes: shapes, pool: pool, snapshot: snapshot}

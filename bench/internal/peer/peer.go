@@ -3,6 +3,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -23,6 +24,11 @@ const (
 	Varnish       = "varnish"
 	NetHTTP       = "net/http" // no proxy: a Go server that answers from memory
 )
+
+// Title returns a peer's name as a chart shows it.
+func Title(name string) string {
+	return cmp.Or(map[string]string{Direct: "no proxy", HAProxy: "HAProxy", HAProxyReplay: "HAProxy, replay"}[name], name)
+}
 
 // FirstRequests is the usual [Options.Cap]: twice Electric's pool.
 const FirstRequests = 32

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -71,6 +72,13 @@ func (r Runs) Values(peer string, f Figure) []float64 {
 		}
 	}
 	return values
+}
+
+// MedianRun returns the peer's run in which the figure has its [Median]. There must
+// be at least one.
+func (r Runs) MedianRun(peer string, f Figure) Run {
+	runs := slices.SortedFunc(slices.Values(r[peer]), func(a, b Run) int { return cmp.Compare(a.Figures[f], b.Figures[f]) })
+	return runs[len(runs)/2]
 }
 
 // Quantile returns the least value that the share q of all values do not
