@@ -104,11 +104,14 @@ func (i *instance) congested() {
 type steering struct {
 	current *instance
 	choose  func(*request) *instance // nil: the current one
+	settled bool                     // the switch is over, and choose only sees to its stragglers
 	// ctx ends when the steering is replaced, and when the gate drains. Its cause
 	// is what ends the waits that began under it.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 }
+
+func (s *steering) switching() bool { return s.choose != nil && !s.settled }
 
 func (g *Gate) current() *instance { return g.steering.Load().current }
 
@@ -116,7 +119,7 @@ func (g *Gate) current() *instance { return g.steering.Load().current }
 // goroutine, until it is called with nil. Like promote and wake, it sends every
 // request that waits round the loop.
 func (g *Gate) steer(choose func(*request) *instance) {
-	g.resteer(func(s *steering) { s.choose = choose })
+	g.resteer(func(s *steering) { s.choose, s.settled = choose, false })
 }
 
 // promote makes i the instance that serves by default, and that Status describes.

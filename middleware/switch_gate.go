@@ -7,6 +7,8 @@ import (
 	"github.com/gatekeeper/gatekeeper/middleware/internal/handover"
 )
 
+type switches struct{}
+
 func (g *Gate) startSwitch(context.Context, SwitchOptions) (*handover.Switch, error) {
 	return nil, errors.New("this gate cannot hold two instances yet")
 }
