@@ -56,7 +56,13 @@ linters:
             - github.com/gatekeeper/gatekeeper/protocol
             - github.com/gatekeeper/gatekeeper/shapecache
             - github.com/gatekeeper/gatekeeper/internal/reply
+            - github.com/gatekeeper/gatekeeper/internal/pause
             - github.com/gatekeeper/gatekeeper/middleware/internal
+        parts-of-the-middleware:
+          list-mode: lax
+          files: ["**/middleware/internal/*/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/gatekeeper/gatekeeper/middleware, desc: the parts know nothing of each other }
         beside-the-gate:
           list-mode: lax
           files: ["**/collapse/*.go", "**/quarantine/*.go", "!$test"]
@@ -65,12 +71,16 @@ linters:
         below-the-proxy:
           list-mode: lax
           files: ["**/collapse/*.go", "**/quarantine/*.go", "**/telemetry/*.go", "!$test"]
+          allow: &plumbing
+            - github.com/gatekeeper/gatekeeper/internal/reply
+            - github.com/gatekeeper/gatekeeper/internal/stall
           deny:
             - { pkg: github.com/gatekeeper/gatekeeper/proxy, desc: imports point down }
             - { pkg: github.com/gatekeeper/gatekeeper/internal, desc: imports point down }
         proxy:
           list-mode: lax
           files: ["**/proxy/*.go", "!$test"]
+          allow: *plumbing
           deny:
             - { pkg: github.com/gatekeeper/gatekeeper/internal, desc: imports point down }
             - { pkg: github.com/gatekeeper/gatekeeper/protocol, desc: the proxy knows nothing of shapes }

@@ -39,9 +39,10 @@ func TestElectricsClientSyncsAcrossRefusalsAndLostStorage(t *testing.T) {
 			syncAndChange := func() {
 				must(t, s.electric.Await(patience(t), func(stats sim.Stats) bool { return stats.Done == len(tables) }))
 				shapes := s.electric.Seed(tables...) // only to read their handles
-				copies.await(shapes, 1)
+				rows := 1 + s.electric.Database().Writes(shapes[0].Shape)
+				copies.await(shapes, rows)
 				s.electric.Change(tables...)
-				copies.await(shapes, 2)
+				copies.await(shapes, rows+1)
 				expect(t, "snapshots started", s.electric.Stats().Started, len(tables))
 				expectWithin(t, "snapshots pending at once", s.electric.Stats().PeakPending, 1, 4)
 			}

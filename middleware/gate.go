@@ -36,6 +36,7 @@ type Gate struct {
 	existing, subset *admission.Bucket
 	holders          *inflight.Register[*attempt]
 	lastID           atomic.Uint64
+	switches         switches
 
 	draining   context.Context // done once Drain has been called
 	startDrain context.CancelCauseFunc

@@ -78,3 +78,25 @@ func TestFailingLookupCountsAsAbsentAndStillServesInParallel(t *testing.T) {
 		}
 	})
 }
+
+func TestNobodyWaitsLongerThanMaxWaitForALookup(t *testing.T) {
+	opts := fixed(1)
+	opts.Exists = func(r *http.Request) (bool, error) { return sleep(r, time.Hour), nil }
+	bubble(t, opts, func(t *testing.T, r *rig) {
+		r.crowd(256, "/hangs/#")
+		calls := r.crowd(50, "/doc")
+		wantOutcome(t, "503 initial timeout", calls...)
+		equal(t, "the longest wait", slowest(calls), 20*time.Second)
+	})
+}
+
+func TestAResourceThatWasFoundLatelyWaitsBehindNoSearch(t *testing.T) {
+	opts := middleware.Options{Exists: func(r *http.Request) (bool, error) { return r.URL.Path == "/doc" || sleep(r, time.Second), nil }}
+	bubble(t, opts, func(t *testing.T, r *rig) {
+		r.handler = r.Handler(http.NotFoundHandler())
+		r.get("/doc")
+		searches := r.crowd(5000, "/far/#")
+		equal(t, "time", r.get("/doc").took, 0)
+		wantOutcome(t, "404", searches...)
+	})
+}

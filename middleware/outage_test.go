@@ -163,7 +163,7 @@ func TestUpstreamsOwnRefusalIsRetriedAndForgetsNothing(t *testing.T) {
 		r.upstream.setIntercept(busyFor(time.Minute))
 		c := r.get("table=t&offset=-1")
 		wantOutcome(t, "503", c)
-		equal(t, "time", c.took, 20*time.Second)
+		equal(t, "time", c.took, r.Limits().MaxWait)
 		r.get("POST table=t&offset=now")
 		equalList(t, "permits", r.classes(), "initial", "existing", "subset")
 		equal(t, "health checks", r.upstream.count("health"), 0)

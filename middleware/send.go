@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/middleware/internal/response"
 	"github.com/gatekeeper/gatekeeper/middleware/internal/upstream"
 	"github.com/gatekeeper/gatekeeper/protocol"
@@ -178,6 +179,9 @@ func (a *attempt) Passing(answer protocol.Answer) {
 // connections lead there too, that instance is all that there is.
 func (a *attempt) expired(l protocol.Lesson) bool {
 	r := a.request
+	if r.own || r.steering.choose != nil { // a switch back means to do just that, once
+		return false
+	}
 	return l.Handle != "" && l.Handle == r.shape.Expired && l.Handle != r.shape.Handle && r.repeatable() && r.retries < maxRetries
 }
 
@@ -223,13 +227,6 @@ func (a *attempt) rebuffed(o outcome) {
 func (a *attempt) pause() bool {
 	r := a.request
 	d := min(max(r.wait.spent-r.wait.reported, minPause), maxPause)
-	err := r.await(r.in.Context(), 0, func(ctx context.Context) error {
-		select {
-		case <-time.After(d/2 + rand.N(d/2)):
-			return nil
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	})
+	err := r.await(r.in.Context(), 0, func(ctx context.Context) error { return pause.For(ctx, d/2+rand.N(d/2)) })
 	return err == nil || errors.Is(err, errWoken)
 }

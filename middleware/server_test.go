@@ -203,3 +203,31 @@ func TestInformationalStatusIsNotTheAnswer(t *testing.T) {
 	equal(t, "status", pluck(r, &r.released, func(p middleware.Release) int { return p.Status })[0], http.StatusConflict)
 	equal(t, "shapes known", r.Status().Shapes, 0)
 }
+
+func TestAHijackedConnectionGivesItsPermitBack(t *testing.T) {
+	ways := map[string]func(net.Conn){
+		"its client stops reading": func(conn net.Conn) {
+			for part, err := make([]byte, 1<<20), error(nil); err == nil; {
+				_, err = conn.Write(part)
+			}
+		},
+		"its handler aborts": func(net.Conn) { panic(http.ErrAbortHandler) },
+	}
+	for way, use := range ways {
+		t.Run(way, func(t *testing.T) {
+			r := newRig(t, middleware.Options{StallTimeout: 50 * time.Millisecond})
+			hijacked := make(chan struct{})
+			dial(t, listen(t, r.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				conn, _, err := http.NewResponseController(w).Hijack()
+				if close(hijacked); err != nil {
+					t.Error(err)
+					return
+				}
+				use(conn)
+			}))), "GET /v1/shape?table=t&offset=-1 HTTP/1.1\r\nHost: x\r\n\r\n")
+			<-hijacked
+			r.awaitPermits(0)
+			equalList(t, "releases", r.reasons(), "error")
+		})
+	}
+}

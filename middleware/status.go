@@ -80,7 +80,7 @@ func (b Belief) Has(handle string) bool { return b.entry.Has(handle) }
 func (g *Gate) Belief(key protocol.Key) Belief {
 	steering := g.steering.Load()
 	e, s := steering.current.Resolve(key), steering.current.State()
-	return Belief{State: e.State(), Confirmed: e.Confirmed(), Epoch: s.Epoch, Upstream: s.Health, Switching: steering.choose != nil, entry: e}
+	return Belief{State: e.State(), Confirmed: e.Confirmed(), Epoch: s.Epoch, Upstream: s.Health, Switching: steering.switching(), entry: e}
 }
 
 // Status returns the gate's state. Its cost does not grow with the load.
