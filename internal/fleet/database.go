@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"maps"
 	"time"
 )
 
@@ -60,6 +61,13 @@ type Replica struct {
 type Shares struct {
 	Initial Share `json:"initial"`
 	Subset  Share `json:"subset"`
+	// Tables has an entry for each table that has a limit on the replica.
+	Tables map[string]Share `json:"tables,omitempty"`
+}
+
+// Equal reports whether all of the shares are the same.
+func (s Shares) Equal(other Shares) bool {
+	return s.Initial == other.Initial && s.Subset == other.Subset && maps.Equal(s.Tables, other.Tables)
 }
 
 // A Share is a replica's part of one limit.
@@ -76,8 +84,9 @@ type Share struct {
 	Turn int64 `json:"turn"`
 }
 
-// An Override is a limit that was changed live: a count, or nanoseconds. Its
-// JSON is stored, and read by other versions.
+// An Override is a setting that was changed live: a count, nanoseconds, or a
+// priority. A table without a limit or a priority has 0. Its JSON
+// is stored, and read by other versions.
 type Override struct {
 	Value int64 `json:"value"`
 	// Setting is the configured value that it replaces.

@@ -1,5 +1,5 @@
-// Package fleet makes the initial and subset limits totals for many gates, and
-// carries epochs and live changes of limits between them.
+// Package fleet makes the initial, subset and table limits totals for many gates,
+// and carries epochs and live changes of limits and priorities between them.
 //
 // There is no leader and no lock. Each replica keeps one row in a shared
 // [Database], which says what it holds and what it wants, under a lease on the

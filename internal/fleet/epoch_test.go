@@ -56,12 +56,12 @@ func TestEpochThatAllSeeIsNotMultiplied(t *testing.T) {
 		before := fleet[0].gate.Status().Epoch
 		for _, r := range fleet {
 			r.gate.StartEpoch(middleware.CauseSurprises)
+			time.Sleep(2 * time.Millisecond)
 		}
 		time.Sleep(time.Minute)
 		for i, r := range fleet {
-			// Each places the same instant a few milliseconds apart.
-			if got := r.gate.Status().Epoch - before; got > 2 {
-				t.Errorf("replica %d has had %d epochs, want its own and at most one more", i, got)
+			if got := r.gate.Status().Epoch - before; got != 1 {
+				t.Errorf("replica %d has had %d epochs, want only its own", i, got)
 			}
 		}
 	})

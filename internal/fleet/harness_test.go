@@ -16,6 +16,7 @@ import (
 
 	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/middleware"
+	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,6 +26,7 @@ type world struct {
 	t      *testing.T
 	db     *fakeDB
 	limits admission.Limits // of the next replica
+	tables admission.Tables // likewise
 	logger *slog.Logger     // likewise
 	create func()           // what a creation does upstream
 
@@ -80,8 +82,10 @@ type replica struct {
 
 func (w *world) join() *replica {
 	gate, err := middleware.New(middleware.Options{
-		Limits: w.limits,
-		Exists: func(*http.Request) (bool, error) { return false, nil },
+		Limits:   w.limits,
+		Tables:   w.tables,
+		Protocol: protocol.Electric(),
+		Exists:   func(*http.Request) (bool, error) { return false, nil },
 	})
 	if err != nil {
 		w.t.Fatal(err)
@@ -125,7 +129,7 @@ func (r *replica) load(clients int) (stop func()) {
 	for range clients {
 		r.clients.Go(func() {
 			for ctx.Err() == nil {
-				path := "/" + strconv.FormatInt(r.world.shapes.Add(1), 10)
+				path := "/v1/shape?offset=-1&table=events&where=" + strconv.FormatInt(r.world.shapes.Add(1), 10)
 				answer := httptest.NewRecorder()
 				handler.ServeHTTP(answer, httptest.NewRequestWithContext(ctx, http.MethodGet, path, nil))
 				if answer.Code != http.StatusOK {

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
@@ -50,32 +49,31 @@ type Member struct {
 	running  sync.WaitGroup
 
 	// Only the goroutine that runs a round uses these.
-	initial, subset *part
-	epochs          epochs
-	limits          *liveLimits
-	lease           Lease     // the last that was sent
-	renewed         time.Time // when the last that succeeded was sent
-	failed          time.Time // when a round last did
-	size            int       // of the fleet, lost replicas included
-	others          []Replica
+	parts   *parts
+	epochs  epochs
+	limits  *liveLimits
+	lease   Lease     // the last that was sent
+	renewed time.Time // when the last that succeeded was sent
+	failed  time.Time // when a round last did
+	size    int       // of the fleet, lost replicas included
+	others  []Replica
 
 	mu     sync.Mutex
 	status Status
 }
 
-// Join puts the gate's initial and subset limits under the fleet's control until
-// [Member.Leave]. It returns after a first round, at most two seconds later,
+// Join puts the gate's initial, subset and table limits under the fleet's control
+// until [Member.Leave]. It returns after a first round, at most two seconds later,
 // with or without the database. The end of ctx only cuts that round short.
 func Join(ctx context.Context, o Options) *Member {
 	m := &Member{
-		name:    o.Name,
-		id:      cmp.Or(o.ID, newID()),
-		db:      o.Database,
-		stop:    make(chan struct{}),
-		initial: newPart(o.Gate, admission.Initial),
-		subset:  newPart(o.Gate, admission.Subset),
-		epochs:  epochs{gate: o.Gate, db: o.Database, shared: o.Gate.Status().Epoch},
-		limits:  newLiveLimits(o.Gate, o.Database),
+		name:   o.Name,
+		id:     cmp.Or(o.ID, newID()),
+		db:     o.Database,
+		stop:   make(chan struct{}),
+		parts:  newParts(o.Gate),
+		epochs: epochs{gate: o.Gate, db: o.Database},
+		limits: newLiveLimits(o.Gate, o.Database),
 	}
 	m.logger = o.Logger.With("fleet", m.name, "replica", m.id)
 	m.step(ctx)
@@ -111,14 +109,10 @@ func (m *Member) step(ctx context.Context) {
 	err := m.round(ctx)
 	if err != nil {
 		m.failed = time.Now()
-		for _, p := range m.parts() {
-			p.fallBack(cmp.Or(m.size, assumedSize), m.leased())
-		}
+		m.parts.update(func(p *part) { p.fallBack(cmp.Or(m.size, assumedSize), m.leased()) })
 	}
 	m.report(err)
 }
-
-func (m *Member) parts() []*part { return []*part{m.initial, m.subset} }
 
 func newID() string {
 	host, _ := os.Hostname() // only a courtesy to the reader

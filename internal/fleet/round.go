@@ -18,22 +18,18 @@ func (m *Member) round(ctx context.Context) error {
 	}
 	peers := m.peers(view)
 	split := m.count(view, peers)
-	for _, p := range m.parts() {
-		p.plan(m.id, peers, view.Now, split)
-	}
+	m.parts.update(func(p *part) { p.plan(m.id, peers, view.Now, split) })
 	if err := m.renew(ctx); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(m.parts(), func(p *part) bool { return p.claim > p.granted }) {
+	if !slices.ContainsFunc(m.parts.all(), func(p *part) bool { return p.claim > p.granted }) {
 		return nil
 	}
 	if view, err = m.db.Read(ctx); err != nil {
 		return err
 	}
 	peers = m.peers(view)
-	for _, p := range m.parts() {
-		p.confirm(peers)
-	}
+	m.parts.update(func(p *part) { p.confirm(peers) })
 	return nil
 }
 
@@ -70,8 +66,8 @@ func (m *Member) count(view View, peers []Replica) (split int) {
 
 // renew writes this replica's row, unless the database has it fresh.
 func (m *Member) renew(ctx context.Context) error {
-	shares := m.shares()
-	if shares == m.lease.Shares && time.Since(m.renewed) < renewEvery && m.renewed.After(m.failed) {
+	shares := m.parts.shares()
+	if shares.Equal(m.lease.Shares) && time.Since(m.renewed) < renewEvery && m.renewed.After(m.failed) {
 		return nil
 	}
 	m.lease = Lease{ID: m.id, Sequence: m.lease.Sequence + 1, For: leaseFor, Shares: shares}
@@ -81,7 +77,7 @@ func (m *Member) renew(ctx context.Context) error {
 	}
 	if !m.leased() {
 		// There may have been a gap, in which others took what this replica had.
-		for _, p := range m.parts() {
+		for _, p := range m.parts.all() {
 			p.granted = 0
 		}
 	}
@@ -94,14 +90,10 @@ func (m *Member) renew(ctx context.Context) error {
 // clocks read.
 func (m *Member) leased() bool { return time.Since(m.renewed) < leaseFor }
 
-func (m *Member) shares() Shares { return Shares{Initial: m.initial.row(), Subset: m.subset.row()} }
-
 func (m *Member) leave(ctx context.Context) error {
-	for _, p := range m.parts() {
-		p.granted, p.claim = 0, 0
-		p.setLimit(0)
-	}
-	if s := m.shares(); s.Initial.Held+s.Subset.Held > 0 || !m.leased() {
+	m.parts.update(func(p *part) { p.granted, p.claim, p.limit = 0, 0, 0 })
+	m.parts.measure()
+	if slices.ContainsFunc(m.parts.all(), func(p *part) bool { return p.row().Held > 0 }) || !m.leased() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)

@@ -1,13 +1,10 @@
 package fleet
 
 import (
+	"iter"
 	"math"
 	"slices"
 	"time"
-
-	"github.com/gatekeeper/gatekeeper/admission"
-	"github.com/gatekeeper/gatekeeper/middleware"
-	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 // turnLength is how long a replica keeps a permit for which others are in line.
@@ -16,32 +13,27 @@ const turnLength = 2 * time.Second
 
 // A part is this replica's side of one shared limit.
 type part struct {
-	gate  *middleware.Gate
-	class admission.Class
+	resource
+	load load // as last measured
 
 	theirs  int       // the lowest of the peers' totals, as last read
-	limit   int       // what the gate was told
+	limit   int       // what the gate is to admit
 	granted int       // what the lease is known to cover
 	claim   int       // what it is to cover; at least granted
 	turn    int64     // see Share.Turn
 	served  time.Time // since when it has had permits in this turn
 }
 
-// newPart starts with nothing: the gate admits no work of the class.
-func newPart(gate *middleware.Gate, class admission.Class) *part {
-	gate.SetShare(class, 0)
-	return &part{gate: gate, class: class, theirs: math.MaxInt}
-}
+func newPart(r resource) *part { return &part{resource: r, theirs: math.MaxInt} }
 
 // plan works out the claim from the rows of the other replicas with a lease, and
-// lowers the gate at once if that is above it. The claim is at most an even
+// lowers the limit at once if that is above it. The claim is at most an even
 // split among split replicas.
 func (p *part) plan(self string, peers []Replica, now time.Time, split int) {
 	own := p.row()
 	p.theirs = math.MaxInt
 	busy := min(own.Demand, 1)
-	for _, peer := range peers {
-		s := peer.of(p.class)
+	for _, s := range p.sharing(peers) {
 		p.theirs = min(p.theirs, s.Total)
 		busy += min(s.Demand, 1)
 	}
@@ -57,15 +49,15 @@ func (p *part) plan(self string, peers []Replica, now time.Time, split int) {
 	due := min(p.due(self, own, peers), evenShare(total, split))
 	p.granted = min(p.granted, due)
 	p.claim = max(p.granted, min(due, p.room(peers)))
-	p.setLimit(min(p.limit, p.claim))
+	p.limit = min(p.limit, p.claim)
 }
 
 // due returns this replica's fair part of the total. It depends on who is ahead
 // in the line, but not on their order.
 func (p *part) due(self string, own Share, peers []Replica) int {
 	var ahead, behind []int
-	for _, peer := range peers {
-		if s := peer.of(p.class); s.Turn < own.Turn || s.Turn == own.Turn && peer.ID < self {
+	for id, s := range p.sharing(peers) {
+		if s.Turn < own.Turn || s.Turn == own.Turn && id < self {
 			ahead = append(ahead, s.Demand)
 		} else {
 			behind = append(behind, s.Demand)
@@ -75,13 +67,13 @@ func (p *part) due(self string, own Share, peers []Replica) int {
 }
 
 // total returns the limit of the whole fleet.
-func (p *part) total() int { return min(p.theirs, p.gate.Limits().For(p.class).Limit) }
+func (p *part) total() int { return min(p.theirs, p.load.total) }
 
 // room returns how much of the total the peers leave. It may be negative.
 func (p *part) room(peers []Replica) int {
 	room := p.total()
-	for _, peer := range peers {
-		room -= peer.of(p.class).Held
+	for _, s := range p.sharing(peers) {
+		room -= s.Held
 	}
 	return room
 }
@@ -90,7 +82,7 @@ func (p *part) room(peers []Replica) int {
 // after the claim was written.
 func (p *part) confirm(peers []Replica) {
 	p.granted = max(p.granted, min(p.claim, p.room(peers)))
-	p.setLimit(p.granted)
+	p.limit = p.granted
 }
 
 // fallBack is for when the database fails. A replica above an even split goes
@@ -103,39 +95,26 @@ func (p *part) fallBack(fleetSize int, leased bool) {
 	if leased {
 		p.claim = p.granted
 	}
-	p.setLimit(p.claim)
+	p.limit = p.claim
 }
 
-// row returns what the others are to know. The gate must be at or below the
-// claim, so that the permits counted here can only fall.
+// row returns what the others are to know.
 func (p *part) row() Share {
-	status := p.gate.Status()
-	c := status.Classes[p.class]
-	total := status.Limits.For(p.class).Limit
-	// Warming asks for one permit at a time: its queue is no reason to take a
-	// share from another replica's clients.
-	demand := c.InUse + c.Waiters + c.Returning + min(c.Background, 1)
-	row := Share{Held: max(p.claim, c.InUse), Demand: min(demand, total), Total: total, Turn: p.turn}
-	if status.Paused || status.Upstream == protocol.Down {
-		row.Demand = min(c.InUse, total) // a larger share would serve none of its waiters
-	}
-	if status.DryRun {
-		// A dry run ignores its share, and would crowd out the gates that do not.
-		row.Held = p.claim
+	l := p.load
+	row := Share{Held: max(p.claim, l.inUse), Demand: min(l.inUse+l.wanted, l.total), Total: l.total, Turn: p.turn}
+	if l.dryRun {
+		row.Held = p.claim // or it would crowd out the gates that keep to their shares
 	}
 	return row
 }
 
-func (p *part) setLimit(n int) {
-	if n != p.limit {
-		p.limit = n
-		p.gate.SetShare(p.class, n)
+// sharing returns the peers that have this limit, with their shares of it.
+func (p *part) sharing(peers []Replica) iter.Seq2[string, Share] {
+	return func(yield func(string, Share) bool) {
+		for _, peer := range peers {
+			if s, ok := p.in(peer.Shares); ok && !yield(peer.ID, s) {
+				return
+			}
+		}
 	}
-}
-
-func (s *Shares) of(c admission.Class) Share {
-	if c == admission.Subset {
-		return s.Subset
-	}
-	return s.Initial
 }

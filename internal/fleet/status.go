@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -32,6 +33,7 @@ func (m *Member) Status() Status {
 
 	status.Replicas = slices.Clone(status.Replicas)
 	for i, r := range status.Replicas {
+		status.Replicas[i].Tables = maps.Clone(r.Tables)
 		if r.Lost {
 			status.Replicas[i].Shares = Shares{}
 		}
@@ -54,8 +56,8 @@ func (m *Member) report(err error) {
 	if err != nil {
 		status.Failures++
 	}
-	status.Name, status.Initial, status.Subset = m.name, m.initial.total(), m.subset.total()
-	status.Replicas = append(slices.Clip(m.others), Replica{ID: m.id, Self: true, Shares: m.shares()})
+	status.Name, status.Initial, status.Subset = m.name, m.parts.initial.total(), m.parts.subset.total()
+	status.Replicas = append(slices.Clip(m.others), Replica{ID: m.id, Self: true, Shares: m.parts.shares()})
 
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -3,6 +3,7 @@ package store
 import (
 	"maps"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"testing"
@@ -39,7 +40,7 @@ func TestFleet(t *testing.T) {
 	shares := fleet.Shares{Initial: fleet.Share{Held: 1, Demand: 2, Total: 3, Turn: 1 << 52}, Subset: fleet.Share{Held: 5}}
 	wantReplicas := func(t *testing.T, f *Fleet, want ...fleet.Replica) {
 		t.Helper()
-		if got := mustRead(t, f).Replicas; !slices.Equal(got, want) {
+		if got := mustRead(t, f).Replicas; !slices.EqualFunc(got, want, func(a, b fleet.Replica) bool { return reflect.DeepEqual(a, b) }) {
 			t.Errorf("replicas = %+v, want %+v", got, want)
 		}
 	}
