@@ -82,6 +82,7 @@ func (sh *shard) startWarming(ctx context.Context, records *store.Shard) (stop f
 	}
 	opts := sh.warmOptions(records)
 	recorder := warm.NewRecorder(opts)
+	opts.LastUse = recorder.LastUse
 	monitor := warm.NewMonitor(sh.cfg.Warm, recorder)
 	sh.gate.Observe(recorder)
 	sh.registry.MustRegister(monitor)

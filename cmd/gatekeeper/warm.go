@@ -19,16 +19,17 @@ import (
 const warmUsage = `Usage: gatekeeper warm --target URL [--upstream NAME] [--restart]
        gatekeeper warm --dry-run [--upstream NAME]
 
-Creates the shapes recorded in ` + stateURLVar + ` on an Electric, the most recently
-used first, and fails unless all end warm. Run again, it resumes an unfinished run.
-It reads the gate's settings, such as ` + config.Prefix + `WARM_SECRET and ` + config.Prefix + `INITIAL_LIMIT.
+Creates the shapes recorded in ` + stateURLVar + ` on an Electric, the most used and
+the cheapest first, and fails unless all end warm.
+Run again, it resumes an unfinished run. It reads the gate's settings,
+such as ` + config.Prefix + `WARM_SECRET and ` + config.Prefix + `INITIAL_LIMIT.
 
 `
 
 func runWarm(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("warm", flag.ContinueOnError)
 	target := flags.String("target", "", "the base `URL` of the Electric to warm")
-	dryRun := flags.Bool("dry-run", false, "list the shapes in order, and send no request")
+	dryRun := flags.Bool("dry-run", false, "list the shapes, the most recently used first, and send no request")
 	restart := flags.Bool("restart", false, "begin a new run even if one is unfinished")
 	upstream := upstreamFlag(flags)
 	if err := parseFlags(flags, warmUsage, args); err != nil {
@@ -61,7 +62,16 @@ func runWarm(ctx context.Context, args []string) error {
 		return err
 	}
 	defer sh.close()
-	return sh.warm(ctx, sh.warmOptions(s.shard.Shard), *restart)
+	opts := sh.warmOptions(s.shard.Shard)
+	if live, err := config.ParseUpstream(s.shard.URL); err == nil { // No gate may have used the store yet.
+		p, err := sh.newProxy(live)
+		if err != nil {
+			return err
+		}
+		defer p.Close()
+		opts.Live = p
+	}
+	return sh.warm(ctx, opts, *restart)
 }
 
 func (sh *shard) warm(ctx context.Context, opts warm.Options, restart bool) error {
@@ -81,7 +91,13 @@ func (sh *shard) warm(ctx context.Context, opts warm.Options, restart bool) erro
 		// A gate that is restarted in front of the target goes on with these records.
 		err = errors.Join(err, opts.Store.AddAddress(context.WithoutCancel(ctx), opts.Target))
 	}
-	if err == nil && report.Warmed == report.Total() {
+	if report.Forgotten > 0 {
+		fmt.Printf("Forgot %s that the live upstream rejects too.\n", shapes(report.Forgotten))
+	}
+	if errors.Is(err, warm.ErrReadOnly) {
+		return err
+	}
+	if err == nil && report.Warmed+report.Forgotten == report.Total() {
 		fmt.Printf("Warmed %s on %s in %s.\n", shapes(report.Warmed), opts.Target, time.Since(start).Round(100*time.Millisecond))
 		return nil
 	}
@@ -93,11 +109,12 @@ func (sh *shard) warm(ctx context.Context, opts warm.Options, restart bool) erro
 
 // notWarm explains what a run has left undone, if anything.
 func notWarm(r warm.Report) error {
-	if r.Warmed == r.Total() {
+	total := r.Total() - r.Forgotten
+	if r.Warmed == total {
 		return nil
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "not warm: %d of %s", r.Total()-r.Warmed, shapes(r.Total()))
+	fmt.Fprintf(&b, "not warm: %d of %s", total-r.Warmed, shapes(total))
 	for _, c := range r.Causes {
 		fate := "failed"
 		if !c.Retry.IsZero() {
@@ -107,6 +124,9 @@ func notWarm(r warm.Report) error {
 	}
 	if untried := r.Queued + r.Running; untried > 0 {
 		fmt.Fprintf(&b, "\n  %d still queued", untried)
+	}
+	if r.Unasked != nil {
+		fmt.Fprintf(&b, "\nthe live upstream could not say whether it rejects them too (%v); if they are obsolete, run gatekeeper shapes forget --table NAME", r.Unasked)
 	}
 	if r.Pending() > 0 {
 		b.WriteString("\nrun the command again to resume, or with --restart to begin anew")

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -92,6 +93,12 @@ func (s *Shard) SaveSwitch(ctx context.Context, next Switch) (Switch, error) {
 			q.shard, next.Version, s.url, next.Serving, next.From, next.To, next.Phase, string(next.Detail))
 		if err != nil || next.Serving == "" {
 			return err
+		}
+		if next.Serving != cmp.Or(stored.Serving, s.url) {
+			// Those from the instance's last time in use would show a loss that is none.
+			if err := q.exec(`DELETE FROM gatekeeper.witnesses WHERE shard = $1 AND target = $2`, q.shard, next.Serving); err != nil {
+				return err
+			}
 		}
 		return q.addAddress(s.name, next.Serving)
 	})

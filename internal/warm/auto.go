@@ -13,13 +13,14 @@ import (
 )
 
 const (
-	// Witnesses are asked after each epoch, and every checkEvery for a redeploy
-	// that no client was there to notice.
+	// While clients are served, witnesses are asked every checkEvery, for a loss
+	// that none of them was placed to show.
 	checkEvery = time.Minute
 	// That interval doubles, up to maxCheckEvery, while each check finds a loss:
 	// an Electric that evicts shapes must not be warmed in a loop.
 	maxCheckEvery = 24 * time.Hour
-	epochPoll     = 250 * time.Millisecond
+	// statusEvery is how often the gate's state is looked at.
+	statusEvery = 250 * time.Millisecond
 	// claimEvery is how often the store is asked for a run without an owner, and
 	// how soon a failed check is repeated.
 	claimEvery = 5 * time.Second
@@ -29,15 +30,30 @@ const (
 	causeWitnesses middleware.EpochCause = "witnesses"
 )
 
-// Auto warms the target whenever it has lost its shapes, and takes over the
-// target's runs that have no owner, until ctx ends.
+// Auto warms the instance in use whenever it has lost its shapes, and takes over
+// its runs that have no owner, until ctx ends. It rests during a switch, which
+// does its own warming.
 func (w *Warmer) Auto(ctx context.Context) {
 	w.opts.Logger.Info("warming automatically", "check_every", checkEvery, "claim_every", claimEvery)
-	begun := make(chan struct{}, 1)
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	watching.Go(func() { w.watch(ctx, begun) })
+	for atStart := true; pause.For(ctx, statusEvery) == nil; atStart = false {
+		instance := *w
+		if instance.opts.Target = w.opts.serving(); instance.opts.Target == "" {
+			continue
+		}
+		serving, stop := context.WithCancel(ctx)
+		begun := make(chan struct{}, 1)
+		var working sync.WaitGroup
+		working.Go(func() { instance.workOpenRuns(serving, begun) })
+		working.Go(func() { instance.watch(serving, atStart, begun) })
+		for w.opts.serving() == instance.opts.Target && pause.For(ctx, statusEvery) == nil {
+			continue
+		}
+		stop()
+		working.Wait()
+	}
+}
 
+func (w *Warmer) workOpenRuns(ctx context.Context, begun <-chan struct{}) {
 	warming := task{name: "warming", logger: w.opts.Logger}
 	for {
 		err := w.workOpenRun(ctx)
@@ -62,7 +78,7 @@ func retryIn(err error) time.Duration {
 
 func (w *Warmer) workOpenRun(ctx context.Context) error {
 	run, err := w.opts.Store.OpenRun(ctx, w.opts.Target)
-	if run == 0 {
+	if run == 0 || w.retriesAreDistant(ctx, run) {
 		return err
 	}
 	var (
@@ -74,35 +90,48 @@ func (w *Warmer) workOpenRun(ctx context.Context) error {
 		if last = jobs; stage == Warming {
 			started.Do(func() { w.opts.Logger.Info("warming run under way", "run", run, "pending", jobs.Pending()) })
 		}
-		return nil
+		return w.unlessLater(ctx, run, jobs)
 	})
-	if errors.Is(err, store.ErrNotOwner) {
+	switch {
+	case errors.Is(err, store.ErrNotOwner):
 		return nil
-	}
-	if err != nil {
+	case errors.Is(err, errLater):
+		w.opts.Logger.Info("warming run waits for retries", "run", run, "warmed", last.Warmed, "retrying", last.Retrying)
+	case err != nil:
 		return err
+	default:
+		w.opts.Logger.Info("warming run finished", "run", run, "warmed", last.Warmed, "failed", last.Failed, "took", time.Since(start).Round(time.Millisecond))
 	}
-	w.opts.Logger.Info("warming run finished", "run", run, "warmed", last.Warmed, "failed", last.Failed, "took", time.Since(start).Round(time.Millisecond))
-	causes, err := w.causes(ctx, run)
-	for _, c := range causes {
+	report := Report{Run: run}
+	err = w.review(ctx, &report, w.opts.Upstream)
+	if report.Forgotten > 0 {
+		w.opts.Logger.Info("forgot shapes that the upstream rejects", "run", run, "shapes", report.Forgotten)
+	}
+	for _, c := range report.Causes {
 		w.opts.Logger.Warn("shapes could not be warmed", "run", run, "cause", c.Text, "shapes", c.Shapes, "examples", c.Examples)
 	}
 	return err
 }
 
 // watch begins a run whenever one is needed, and says so on begun.
-func (w *Warmer) watch(ctx context.Context, begun chan<- struct{}) {
+//
+// Any request for a shape wakes a database that has scaled to zero. So an idle
+// upstream is asked only when there is reason for doubt: at the gate's start, in
+// a new epoch, and when the upstream is back, which the health check shows with
+// no client there.
+func (w *Warmer) watch(ctx context.Context, atStart bool, begun chan<- struct{}) {
 	var (
 		checking = task{name: "checking the upstream's shapes", logger: w.opts.Logger}
-		checked  time.Time
+		checked  = time.Now()
 		interval = checkEvery
-		epoch    uint64 // the gate's when it last checked
+		last     = w.opts.Gate.Status() // when it last checked
 	)
-	for rest := epochPoll; pause.For(ctx, rest) == nil; {
-		rest = epochPoll
+	for rest := time.Duration(0); pause.For(ctx, rest) == nil; {
+		rest = statusEvery
 		status := w.opts.Gate.Status()
-		doubted := checked.IsZero() || status.Epoch != epoch
-		if status.Upstream != protocol.Up || status.Draining || !doubted && time.Since(checked) < interval {
+		doubted := atStart || status.Epoch != last.Epoch || !status.UpstreamSince.Equal(last.UpstreamSince)
+		due := time.Since(checked) >= interval && w.opts.LastUse != nil && w.opts.LastUse().After(checked)
+		if status.Upstream != protocol.Up || status.Draining || !doubted && !due {
 			continue
 		}
 		reason, err := w.beginIfNeeded(ctx, doubted)
@@ -114,7 +143,14 @@ func (w *Warmer) watch(ctx context.Context, begun chan<- struct{}) {
 			interval = checkEvery
 		} else if !doubted {
 			interval = min(2*interval, maxCheckEvery)
-			w.opts.Gate.StartEpoch(causeWitnesses) // or it would let the creations pass as reads
+		}
+		if reason == reasonLost {
+			// The gate must not let the creations pass as reads. An epoch that the
+			// check itself has caused is no reason for another check.
+			if !atStart && w.opts.Gate.Status().Epoch == last.Epoch {
+				w.opts.Gate.StartEpoch(causeWitnesses)
+			}
+			status.Epoch = w.opts.Gate.Status().Epoch
 		}
 		if reason != "" {
 			w.opts.Logger.Info("warming run begun", "reason", reason)
@@ -123,17 +159,23 @@ func (w *Warmer) watch(ctx context.Context, begun chan<- struct{}) {
 			default:
 			}
 		}
-		checked, epoch = time.Now(), status.Epoch
+		checked, last, atStart = time.Now(), status, false
 	}
 }
 
+// The reasons for which a run begins.
+const (
+	reasonLost    = "the upstream has lost its shapes"
+	reasonUnknown = "the upstream is not known to have the shapes"
+)
+
 // beginIfNeeded returns why it began a run, if it did. A target without
-// witnesses gets one only when doubted, at a start or in a new epoch: a run
-// that warms nothing leaves none, and would repeat for ever.
+// witnesses gets one only when doubted: a run that warms nothing leaves none, and
+// would repeat for ever.
 func (w *Warmer) beginIfNeeded(ctx context.Context, doubted bool) (reason string, err error) {
 	lost, err := w.checkWitnesses(ctx)
 	if lost {
-		return "the upstream has lost its shapes", nil
+		return reasonLost, nil
 	}
 	if err != nil || !doubted {
 		return "", err
@@ -141,5 +183,5 @@ func (w *Warmer) beginIfNeeded(ctx context.Context, doubted bool) (reason string
 	if begun, err := w.opts.Store.BeginIfUnknown(ctx, w.opts.Target); !begun {
 		return "", err
 	}
-	return "the upstream is not known to have the shapes", nil
+	return reasonUnknown, nil
 }

@@ -39,8 +39,8 @@ func shapeRequest(ctx context.Context, query string) *http.Request {
 	return r.WithContext(ctx)
 }
 
-// get asks the upstream for a shape, through the gate and behind its clients.
-func (w *Warmer) get(ctx context.Context, definition string, position url.Values) *answer {
+// get asks an upstream for a shape. At a gate it waits behind the clients.
+func (w *Warmer) get(ctx context.Context, upstream http.Handler, definition string, position url.Values) *answer {
 	if w.opts.Secret != "" {
 		position.Set("secret", w.opts.Secret)
 	}
@@ -50,7 +50,7 @@ func (w *Warmer) get(ctx context.Context, definition string, position url.Values
 	a := &answer{header: make(http.Header), pause: time.AfterFunc(bodyTimeout, cancel)}
 	a.pause.Stop() // until the headers come
 	defer a.pause.Stop()
-	a.receive(w.opts.Upstream, shapeRequest(ctx, definition+"&"+position.Encode()))
+	a.receive(upstream, shapeRequest(ctx, definition+"&"+position.Encode()))
 	a.cut = a.cut || a.status == 0 || ctx.Err() != nil
 	return a
 }

@@ -91,7 +91,7 @@ func goOnFrom(t *testing.T, dir, url string) *store.Shard {
 		t.Fatalf("runs, warmed, failed, pending, never finished: got %s, want %s", got, want)
 	}
 
-	var asked journal
+	var asked requestLog
 	opts := options(t, st, serve(t, func(w http.ResponseWriter, r *http.Request) {
 		asked.note(r)
 		w.Header().Set("Electric-Handle", r.FormValue("table")+"-1")

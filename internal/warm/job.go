@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -26,16 +27,21 @@ type job struct {
 
 func (job) Kind() string { return "warm_shape" }
 
-// enqueue adds a job for each shape that has none in the run, in any state.
+// enqueue adds a job for each shape that has none in the run, in any state. It is
+// pending until the [backlog] chooses it.
 func (w *Warmer) enqueue(ctx context.Context, tx *sql.Tx, run store.RunID, shapes []store.Shape) error {
-	opts := &river.InsertOpts{
+	opts := river.InsertOpts{
+		Pending:     true,
 		Queue:       run.Queue(),
 		MaxAttempts: 1 + maxRetries,
 		UniqueOpts:  river.UniqueOpts{ByQueue: true, ByArgs: true, ByState: rivertype.JobStates()},
 	}
 	jobs := make([]river.InsertManyParams, len(shapes))
+	now := time.Now()
 	for i, shape := range shapes {
-		jobs[i] = river.InsertManyParams{Args: job{shape.Definition}, InsertOpts: opts}
+		own := opts
+		own.Metadata = fmt.Appendf(nil, `{"usage":%.3f}`, shape.UsageAt(now))
+		jobs[i] = river.InsertManyParams{Args: job{shape.Definition}, InsertOpts: &own}
 	}
 	_, err := w.queue.InsertManyFastTx(ctx, tx, jobs)
 	return err
@@ -51,8 +57,9 @@ func backoff(n int) time.Duration {
 // A worker works the jobs of one lease.
 type worker struct {
 	river.WorkerDefaults[job]
-	warmer *Warmer
-	stop   context.CancelCauseFunc // the work on the run
+	warmer  *Warmer
+	backlog *backlog
+	stop    context.CancelCauseFunc // the work on the run
 
 	warmed     atomic.Int64
 	busy       atomic.Int64
@@ -65,6 +72,7 @@ func (k *worker) Work(ctx context.Context, j *river.Job[job]) error {
 	defer func() {
 		k.lastBusy.Store(new(time.Now()))
 		k.busy.Add(-1)
+		k.backlog.done(j.ID)
 	}()
 
 	handle, err := k.warmer.snapshot(ctx, j.Args.Definition)

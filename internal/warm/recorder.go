@@ -17,8 +17,11 @@ import (
 
 const (
 	// A new shape is written within flushEvery, and later uses of it within
-	// touchEvery, so the store's load does not grow with the rate of requests.
+	// touchEvery, so the store's load does not grow with the rate of requests. The
+	// wait for those starts at firstTouch and doubles, so that a new gate's shapes
+	// soon have an order.
 	flushEvery = time.Second
+	firstTouch = 5 * time.Second
 	touchEvery = 5 * time.Minute
 	pruneEvery = time.Minute
 
@@ -27,36 +30,36 @@ const (
 	maxSeenBytes  = 128 << 20
 	maxFreshBytes = 32 << 20
 	overhead      = 100 // about what keeping a shape costs beside its text
+
+	// minUsage is the least that a request adds to its shape's usage, in seconds.
+	minUsage = 1
 )
 
 // A Recorder is a middleware.Observer that keeps the shapes in use in the
 // store. Requests only touch its memory; [Recorder.Run] does the writing.
 type Recorder struct {
 	opts             Options
-	ineligible, full atomic.Uint64 // requests not recorded
+	ineligible, full atomic.Uint64          // requests not recorded
+	unrecorded       atomic.Pointer[string] // why the last was ineligible
+	lastUse          atomic.Int64           // in Unix milliseconds
 
 	mu         sync.Mutex
-	seen       map[protocol.Key]*use
+	seen       map[protocol.Key]*store.Shape // with the usage that is not yet written
 	seenBytes  int
-	fresh      []sighting // first uses that are not yet written, oldest first
+	fresh      []firstUse // first uses that are not yet written, oldest first
 	freshBytes int
 }
 
-type use struct {
+type firstUse struct {
 	store.Shape
-	written int64 // the UsedAt that the store has, or will have from fresh
-}
-
-type sighting struct {
-	store.Shape
-	handle string
+	target, handle string // the instance that served it, if that is known, and its handle there
 }
 
 func size(s store.Shape) int { return len(s.Definition) + overhead }
 
 // NewRecorder returns a Recorder for a gate that speaks Electric.
 func NewRecorder(opts Options) *Recorder {
-	return &Recorder{opts: opts, seen: make(map[protocol.Key]*use)}
+	return &Recorder{opts: opts, seen: make(map[protocol.Key]*store.Shape)}
 }
 
 // Admitted implements middleware.Observer.
@@ -77,16 +80,33 @@ func (rec *Recorder) Released(r *http.Request, p middleware.Release) {
 	if !served || p.Class == admission.Subset || slices.Contains(r.Header["User-Agent"], userAgent) {
 		return
 	}
-	usedAt := p.Since.Add(p.Held).UnixMilli()
-	if rec.touch(p.Key, usedAt) {
+	shape := store.Shape{UsedAt: p.Since.Add(p.Held).UnixMilli(), Usage: max(p.Held.Seconds(), minUsage) * float64(1+p.Followers)}
+	rec.lastUse.Store(shape.UsedAt)
+	if rec.touch(p.Key, shape) {
 		return
+	}
+	var reason string
+	if shape.Definition, reason = rec.definition(r); reason != "" {
+		rec.ineligible.Add(1)
+		rec.unrecorded.Store(new(reason))
+		return
+	}
+	rec.add(p.Key, firstUse{shape, rec.opts.serving(), p.Handle})
+}
+
+// LastUse returns when a client was last served.
+func (rec *Recorder) LastUse() time.Time { return time.UnixMilli(rec.lastUse.Load()) }
+
+// definition returns r's shape, or else which requests are left out, and why.
+func (rec *Recorder) definition(r *http.Request) (definition, reason string) {
+	if slices.ContainsFunc(rec.opts.KeyHeaders, func(name string) bool { return hasHeader(r, name) }) {
+		return "", "requests with one of GATEKEEPER_KEY_HEADERS, since headers are never stored"
 	}
 	definition, ok := protocol.ElectricDefinition(r)
-	if !ok || slices.ContainsFunc(rec.opts.KeyHeaders, func(name string) bool { return hasHeader(r, name) }) {
-		rec.ineligible.Add(1)
-		return
+	if !ok {
+		return "", "requests without a table, or to a path other than /v1/shape, since only the upstream knows their shape"
 	}
-	rec.add(p.Key, sighting{store.Shape{Definition: definition, UsedAt: usedAt}, p.Handle})
+	return definition, ""
 }
 
 // Run writes and prunes until ctx ends, then writes what is left. When the
@@ -101,19 +121,21 @@ func (rec *Recorder) Run(ctx context.Context) {
 	var (
 		recording, cleaning = task{name: "recording", logger: opts.Logger}, task{name: "cleaning", logger: opts.Logger}
 		touched, pruned     = time.Now(), time.Time{}
-		added               int // since the last pruning
+		touchIn             = min(firstTouch, touchEvery)
+		announced           bool // a reason for which requests are left out
+		added               int  // since the last pruning
 	)
 	for pause.For(ctx, flushEvery) == nil {
 		n, err := rec.writeFresh(ctx)
 		added += n
-		if err == nil && time.Since(touched) >= touchEvery {
+		if err == nil && time.Since(touched) >= touchIn {
 			if err = rec.writeUses(ctx); err == nil {
-				touched = time.Now()
+				touched, touchIn = time.Now(), min(2*touchIn, touchEvery)
 			}
 		}
 		recording.note(ctx, err)
-		if time.Since(pruned) >= pruneEvery || added > opts.Capacity/100 {
-			pruned, added = time.Now(), 0
+		if leftOut := rec.ineligible.Load() > 0; time.Since(pruned) >= pruneEvery || added > opts.Capacity/100 || leftOut && !announced {
+			pruned, added, announced = time.Now(), 0, leftOut
 			cleaning.note(ctx, rec.prune(ctx))
 		}
 	}
@@ -125,6 +147,9 @@ func (rec *Recorder) Run(ctx context.Context) {
 		err = rec.writeUses(ctx)
 	}
 	if err == nil {
+		err = rec.announce(ctx)
+	}
+	if err == nil {
 		err = opts.Store.PruneShapes(ctx, opts.Capacity, opts.Expiry)
 	}
 	if err != nil {
@@ -132,17 +157,17 @@ func (rec *Recorder) Run(ctx context.Context) {
 	}
 }
 
-func (rec *Recorder) touch(key protocol.Key, usedAt int64) (seen bool) {
+func (rec *Recorder) touch(key protocol.Key, s store.Shape) (seen bool) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	u := rec.seen[key]
 	if u != nil {
-		u.UsedAt = max(u.UsedAt, usedAt)
+		u.UsedAt, u.Usage = max(u.UsedAt, s.UsedAt), u.Usage+s.Usage
 	}
 	return u != nil
 }
 
-func (rec *Recorder) add(key protocol.Key, s sighting) {
+func (rec *Recorder) add(key protocol.Key, s firstUse) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	if rec.seen[key] != nil {
@@ -162,11 +187,11 @@ func (rec *Recorder) add(key protocol.Key, s sighting) {
 		}
 		rec.forgetLocked(other)
 	}
-	rec.seen[key] = &use{s.Shape, s.UsedAt}
+	rec.seen[key] = &store.Shape{Definition: s.Definition, UsedAt: s.UsedAt}
 }
 
 func (rec *Recorder) forgetLocked(key protocol.Key) {
-	rec.seenBytes -= size(rec.seen[key].Shape)
+	rec.seenBytes -= size(*rec.seen[key])
 	delete(rec.seen, key)
 }
 
@@ -176,6 +201,7 @@ func (rec *Recorder) writeFresh(ctx context.Context) (written int, err error) {
 	fresh := rec.fresh // add only appends
 	rec.mu.Unlock()
 
+	target := rec.opts.serving()
 	for batch := range slices.Chunk(fresh, store.BatchSize) {
 		var (
 			shapes    []store.Shape
@@ -184,12 +210,12 @@ func (rec *Recorder) writeFresh(ctx context.Context) (written int, err error) {
 		)
 		for _, s := range batch {
 			shapes, bytes = append(shapes, s.Shape), bytes+size(s.Shape)
-			if s.handle != "" && len(witnesses) < store.MaxWitnesses {
+			if s.handle != "" && s.target == target && target != "" && len(witnesses) < store.MaxWitnesses {
 				witnesses = append(witnesses, store.Witness{Definition: s.Definition, Handle: s.handle})
 			}
 		}
 		// Witnesses first: shapes without any look like a target never warmed.
-		if err := rec.opts.Store.AddWitnesses(ctx, rec.opts.Target, witnesses...); err != nil {
+		if err := rec.opts.Store.AddWitnesses(ctx, target, witnesses...); err != nil {
 			return written, err
 		}
 		if err := rec.opts.Store.Record(ctx, shapes); err != nil {
@@ -211,9 +237,9 @@ func (rec *Recorder) writeFresh(ctx context.Context) (written int, err error) {
 // allows, so that no request waits for the whole map.
 func (rec *Recorder) writeUses(ctx context.Context) error {
 	var (
-		uses    []*use
-		shapes  []store.Shape
-		visited int
+		uses     []*store.Shape
+		shapes   []store.Shape
+		examined int
 	)
 	writeLocked := func() error {
 		rec.mu.Unlock()
@@ -223,7 +249,7 @@ func (rec *Recorder) writeUses(ctx context.Context) error {
 			return err
 		}
 		for i, u := range uses {
-			u.written = shapes[i].UsedAt
+			u.Usage -= shapes[i].Usage
 		}
 		uses, shapes = uses[:0], shapes[:0]
 		return nil
@@ -232,12 +258,12 @@ func (rec *Recorder) writeUses(ctx context.Context) error {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	for key, u := range rec.seen {
-		if u.UsedAt > u.written {
-			uses, shapes = append(uses, u), append(shapes, u.Shape)
+		if u.Usage >= minUsage/2.0 {
+			uses, shapes = append(uses, u), append(shapes, *u)
 		} else {
 			rec.forgetLocked(key)
 		}
-		if visited++; visited%store.BatchSize == 0 {
+		if examined++; examined%store.BatchSize == 0 {
 			if err := writeLocked(); err != nil {
 				return err
 			}
@@ -246,7 +272,18 @@ func (rec *Recorder) writeUses(ctx context.Context) error {
 	return writeLocked()
 }
 
+func (rec *Recorder) announce(ctx context.Context) error {
+	a := store.Announcement{Expiry: rec.opts.Expiry, Retention: rec.opts.Retention}
+	if reason := rec.unrecorded.Load(); reason != nil {
+		a.Unrecorded = *reason
+	}
+	return rec.opts.Store.Announce(ctx, a)
+}
+
 func (rec *Recorder) prune(ctx context.Context) error {
+	if err := rec.announce(ctx); err != nil {
+		return err
+	}
 	if err := rec.opts.Store.PruneShapes(ctx, rec.opts.Capacity, rec.opts.Expiry); err != nil {
 		return err
 	}

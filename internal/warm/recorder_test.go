@@ -127,7 +127,7 @@ func TestRecorderMemoryIsBounded(t *testing.T) {
 	long := strings.Repeat("x", 1<<20-overhead)
 	add := func(from, to int) {
 		for i := from; i < to; i++ {
-			rec.add(protocol.KeyOf(fmt.Sprint(i)), sighting{Shape: store.Shape{Definition: long}})
+			rec.add(protocol.KeyOf(fmt.Sprint(i)), firstUse{Shape: store.Shape{Definition: long}})
 		}
 	}
 	add(0, 40)
@@ -150,4 +150,28 @@ func BenchmarkRecordSeenShape(b *testing.B) {
 	for b.Loop() {
 		rec.Released(r, release)
 	}
+}
+
+func TestUsageCountsEveryClientsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		st := openStore(t, sqliteURL(t))
+		rec := NewRecorder(Options{Store: st, Logger: discard, Capacity: 3, Expiry: time.Hour, Retention: time.Hour})
+		background(t, rec.Run)
+		r, brief := served("table=todos")
+		shared := brief
+		shared.Since, shared.Held, shared.Followers = brief.Since.Add(-20*time.Second), 20*time.Second, 4
+		for _, release := range []middleware.Release{brief, shared, shared} {
+			rec.Released(r, release)
+		}
+		time.Sleep(time.Minute)
+		must(t, st.EachShape(t.Context(), func(s store.Shape) error {
+			if want := 1.0 + 2*5*20; s.Usage != want {
+				t.Errorf("got a usage of %v, want %v", s.Usage, want)
+			}
+			return nil
+		}))
+		if got := recorded(t, st); got != "table=todos" {
+			t.Errorf("got %q, want the one shape", got)
+		}
+	})
 }

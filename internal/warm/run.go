@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/pause"
@@ -16,10 +17,21 @@ const (
 	followEvery = 500 * time.Millisecond
 	// maxRuns bounds how often Run starts again because its work was lost.
 	maxRuns = 3
+	// readOnlyFor is how long a target may be read-only, as Electric is for a moment
+	// when it starts.
+	readOnlyFor = time.Second
 )
 
-// errLater ends the wait for a run whose only pending jobs are distant retries.
-var errLater = errors.New("no retry is due soon")
+// ErrReadOnly stops a run, since waiting will not help.
+var ErrReadOnly = errors.New("the target is read-only, because another Electric holds its replication slot: " +
+	"give it an ELECTRIC_REPLICATION_STREAM_ID and storage of its own. " +
+	"If it is meant to share the other's storage, it has the shapes already, and needs only gatekeeper switch")
+
+var (
+	// errLater ends the wait for a run whose only pending jobs are distant retries.
+	errLater = errors.New("no retry is due soon")
+	errDown  = errors.New("the target has been down")
+)
 
 // Progress is how far a run has come.
 type Progress struct {
@@ -33,7 +45,11 @@ type Progress struct {
 type Report struct {
 	Run store.RunID
 	store.Jobs
-	Causes []Cause // of the jobs that failed or wait for a retry
+	// Forgotten counts the failed jobs whose shape the live upstream rejects too.
+	Forgotten int
+	// Unasked is why the live upstream could not say whether it does.
+	Unasked error
+	Causes  []Cause // of the other jobs that failed, and of those that wait for a retry
 }
 
 // Run warms every shape. It resumes the target's open run, unless the target
@@ -46,32 +62,30 @@ func (w *Warmer) Run(ctx context.Context, progress func(Progress)) (Report, erro
 	if err := w.opts.Store.PruneRuns(ctx, w.opts.Retention); err != nil {
 		return Report{}, err
 	}
-	ctx, stop := context.WithCancelCause(ctx)
-	watched := make(chan struct{})
-	go func() {
-		defer close(watched)
-		stop(w.watchTarget(ctx))
-	}()
-	run, err := w.run(ctx, progress)
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
+	running, stop := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { w.opts.Gate.Watch(running) })
+	watching.Go(func() { stop(w.watchTarget(running)) })
+	run, err := w.run(running, progress)
+	if err != nil && running.Err() != nil {
+		err = context.Cause(running)
 	}
 	stop(nil)
-	<-watched
+	watching.Wait()
 	if run == 0 {
 		return Report{}, err
 	}
 
-	report := Report{Run: run}
-	ctx = context.WithoutCancel(ctx)
+	report, live := Report{Run: run}, w.opts.Live
 	if err != nil {
+		live = nil
 		var cancel context.CancelFunc
 		ctx, cancel = lastWords(ctx)
 		defer cancel()
 	}
 	var readErr error
 	if report.Jobs, readErr = w.opts.Store.Jobs(ctx, run); readErr == nil {
-		report.Causes, readErr = w.causes(ctx, run)
+		readErr = w.review(ctx, &report, live)
 	}
 	if err == nil {
 		err = readErr
@@ -115,10 +129,7 @@ func (w *Warmer) run(ctx context.Context, progress func(Progress)) (run store.Ru
 func (w *Warmer) attend(ctx context.Context, run store.RunID, progress func(Progress)) error {
 	check := func(stage Stage, jobs store.Jobs) error {
 		progress(Progress{run, stage, jobs, w.opts.Gate.Status().Upstream})
-		if jobs.Retrying > 0 && jobs.Retrying == jobs.Pending() && w.retriesAreDistant(ctx, run) {
-			return errLater
-		}
-		return nil
+		return w.unlessLater(ctx, run, jobs)
 	}
 	for {
 		if err := w.work(ctx, run, check); !errors.Is(err, store.ErrNotOwner) {
@@ -146,14 +157,16 @@ func (w *Warmer) attend(ctx context.Context, run store.RunID, progress func(Prog
 // long. The gate holds the jobs meanwhile, so an outage uses up no attempts.
 func (w *Warmer) watchTarget(ctx context.Context) error {
 	for up := time.Now(); ; {
-		if err := pause.For(ctx, epochPoll); err != nil {
+		if err := pause.For(ctx, statusEvery); err != nil {
 			return err
 		}
-		switch health := w.opts.Gate.Status().Upstream; {
-		case health == protocol.Up:
+		switch status := w.opts.Gate.Status(); {
+		case status.Upstream == protocol.Up:
 			up = time.Now()
+		case status.Upstream == protocol.ReadOnly && time.Since(status.UpstreamSince) > readOnlyFor:
+			return ErrReadOnly
 		case time.Since(up) > w.patience:
-			return fmt.Errorf("the target has been %s for %s", health, w.patience)
+			return fmt.Errorf("%w for %s", errDown, w.patience)
 		}
 	}
 }

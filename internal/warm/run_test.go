@@ -19,7 +19,7 @@ import (
 
 func TestRunWarmsTheMostRecentlyUsedFirst(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		var asked journal
+		var asked requestLog
 		electric, server := listen(t, sim.Options{Secret: "a&b", OnRequest: asked.note})
 		st, tables := openStore(t, url), sim.Tables(30)
 		seed(t, st, tables...)
@@ -44,7 +44,7 @@ func TestRunWarmsTheMostRecentlyUsedFirst(t *testing.T) {
 
 func TestEachAnswerHasItsFate(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		var asked journal
+		var asked requestLog
 		target := serve(t, func(w http.ResponseWriter, r *http.Request) {
 			asked.note(r)
 			table, offset := r.FormValue("table"), r.FormValue("offset")
@@ -126,7 +126,7 @@ func TestFailedSnapshotIsNotWarm(t *testing.T) {
 
 func TestRefusedSecretStopsTheRunAndCostsNothing(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		var asked journal
+		var asked requestLog
 		_, server := listen(t, sim.Options{Secret: "right", OnRequest: asked.note})
 		st := openStore(t, url)
 		seed(t, st, sim.Tables(20)...)
@@ -234,7 +234,7 @@ func TestAbsentTargetEndsTheWaitAndCostsNothing(t *testing.T) {
 
 func TestSecondCommandFollowsTheFirst(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
-		var asked journal
+		var asked requestLog
 		electric, server := listen(t, sim.Options{OnRequest: asked.note})
 		electric.Freeze()
 		st := openStore(t, url)

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 // ErrUnauthorized stops a run, since every other shape would fare the same.
@@ -35,7 +37,7 @@ func (f *failure) Error() string { return f.cause }
 func (w *Warmer) snapshot(ctx context.Context, definition string) (handle string, err error) {
 	position := url.Values{"offset": {"-1"}}
 	for {
-		a := w.get(ctx, definition, position)
+		a := w.get(ctx, w.opts.Upstream, definition, position)
 		if err := a.err(); err != nil {
 			return "", err
 		}
@@ -58,7 +60,7 @@ func (a *answer) err() error {
 	case s == http.StatusUnauthorized:
 		return fmt.Errorf("%w (%s)", ErrUnauthorized, a.statusLine())
 	case s == http.StatusBadRequest:
-		return &failure{cause: a.statusLine() + invalidParameters(a.body), permanent: true}
+		return &failure{cause: rejection(a.body), permanent: true}
 	case s >= http.StatusInternalServerError, s == http.StatusTooManyRequests, s == http.StatusRequestTimeout, s == http.StatusConflict:
 		return &failure{cause: a.statusLine(), retryAfter: retryAfter(a.header.Get("Retry-After"))}
 	case s >= http.StatusMultipleChoices:
@@ -71,20 +73,24 @@ func (a *answer) err() error {
 	return nil
 }
 
-// invalidParameters names what a 400 complains of, without the complaint.
-func invalidParameters(body []byte) string {
+// invalidShape starts the cause of a 400 that complains of the definition. It is
+// stored with the job.
+const invalidShape = "400 Bad Request: invalid "
+
+// rejection names what a 400 complains of, without the complaint.
+func rejection(body []byte) string {
 	var complaint struct{ Errors map[string]json.RawMessage }
 	_ = json.Unmarshal(body, &complaint) // Any other body names nothing.
 	var names []string
-	for _, name := range []string{"table", "where", "params", "columns", "queryable_columns", "replica", "log"} {
+	for _, name := range protocol.ElectricParameters() {
 		if complaint.Errors[name] != nil {
 			names = append(names, name)
 		}
 	}
 	if names == nil {
-		return ""
+		return "400 Bad Request"
 	}
-	return ": invalid " + strings.Join(names, ", ")
+	return invalidShape + strings.Join(names, ", ")
 }
 
 // retryAfter reads a Retry-After of either form. A bad one counts as none.

@@ -2,8 +2,8 @@
 // them.
 //
 // A [Recorder] watches a gate and keeps the definitions in use in the store. A
-// run turns each into a job on a River queue, the most recently used first,
-// and a [Warmer] works the jobs by sending ordinary requests through a gate, so
+// run turns each into a job on a River queue. A [Warmer] works the jobs, the most
+// used and the cheapest first, by sending ordinary requests through a gate, so
 // that they are paced by its initial bucket and wait behind its clients.
 //
 // All progress is in the store. One process at a time holds a run's lease, and
@@ -33,6 +33,9 @@ type Options struct {
 	Logger *slog.Logger
 	// Target names the upstream in the store. It holds no credential.
 	Target string
+	// Serving, if set, takes Target's place in a gate that can switch. It returns
+	// the instance in use, or "" during a switch.
+	Serving func() string
 	// Retention is how long a run's jobs are kept after it.
 	Retention time.Duration
 
@@ -40,6 +43,12 @@ type Options struct {
 	Gate     *middleware.Gate
 	Upstream http.Handler
 	Secret   string
+	// Live reaches the instance that clients use. [Warmer.Run] forgets a shape that
+	// both it and the target reject. If it is nil, none is forgotten.
+	Live http.Handler
+	// LastUse tells [Warmer.Auto] when a client was last served. If it is nil, the
+	// gate counts as idle.
+	LastUse func() time.Time
 
 	// A Recorder keeps at most Capacity shapes, each until Expiry after its last
 	// use. It leaves out requests that have one of the KeyHeaders.
@@ -48,25 +57,35 @@ type Options struct {
 	KeyHeaders []string
 }
 
+func (o Options) serving() string {
+	if o.Serving == nil {
+		return o.Target
+	}
+	return o.Serving()
+}
+
 // A Warmer warms one target.
 type Warmer struct {
 	opts  Options
-	queue *river.Client[*sql.Tx] // inserts and lists, and works nothing
+	queue *river.Client[*sql.Tx]
 
 	backoff func(retry int) time.Duration
-	// poll is how often idle workers look for a job that has come due.
-	poll time.Duration
 	// patience is how long Run waits for a retry, the target or the store.
 	patience time.Duration
 }
 
 // New returns a Warmer, which starts nothing by itself.
 func New(opts Options) *Warmer {
-	queue, err := opts.Store.NewQueue(&river.Config{Logger: slog.New(slog.DiscardHandler)})
+	return &Warmer{opts: opts, queue: newClient(opts.Store), backoff: backoff, patience: time.Minute}
+}
+
+// newClient returns a River client that inserts and lists, and works nothing.
+func newClient(shard *store.Shard) *river.Client[*sql.Tx] {
+	queue, err := shard.NewQueue(&river.Config{Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		panic(err) // River checks only the config, which is constant.
 	}
-	return &Warmer{opts: opts, queue: queue, backoff: backoff, poll: 500 * time.Millisecond, patience: time.Minute}
+	return queue
 }
 
 // restAfter returns how long to wait before repeating a query that began at

@@ -83,12 +83,12 @@ func options(tb testing.TB, st *store.Shard, target string, limit int) Options {
 	tb.Helper()
 	limits := admission.DefaultLimits()
 	limits.Initial, limits.InitialMin = limit, limit
-	gate, err := middleware.New(middleware.Options{Limits: limits})
-	must(tb, err)
 	upstream, err := url.Parse(target)
 	must(tb, err)
 	logger := slog.New(slog.NewTextHandler(tb.Output(), nil))
 	p, err := proxy.New(proxy.Options{Upstream: upstream, Logger: logger})
+	must(tb, err)
+	gate, err := middleware.New(middleware.Options{Limits: limits, Health: p})
 	must(tb, err)
 	tb.Cleanup(func() {
 		_ = gate.Drain(tb.Context()) // which has ended, so this cuts what is left
@@ -104,7 +104,6 @@ func options(tb testing.TB, st *store.Shard, target string, limit int) Options {
 func impatient(opts Options) *Warmer {
 	w := New(opts)
 	w.backoff = func(int) time.Duration { return 100 * time.Millisecond }
-	w.poll = 20 * time.Millisecond
 	return w
 }
 
@@ -149,13 +148,13 @@ func await[T comparable](tb testing.TB, what string, got func() T, want T) {
 	})
 }
 
-// A journal notes which tables an upstream is asked for from their start.
-type journal struct {
+// A requestLog notes which tables an upstream is asked for from their start.
+type requestLog struct {
 	mu     sync.Mutex
 	tables []string
 }
 
-func (j *journal) note(r *http.Request) {
+func (j *requestLog) note(r *http.Request) {
 	if q := r.URL.Query(); q.Get("offset") == "-1" {
 		j.mu.Lock()
 		defer j.mu.Unlock()
@@ -163,12 +162,12 @@ func (j *journal) note(r *http.Request) {
 	}
 }
 
-func (j *journal) all() []string {
+func (j *requestLog) all() []string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return slices.Clone(j.tables)
 }
 
-func (j *journal) count(table string) int {
+func (j *requestLog) count(table string) int {
 	return len(slices.DeleteFunc(j.all(), func(t string) bool { return t != table }))
 }

@@ -13,8 +13,8 @@ import (
 // checkWitnesses asks the target for the handles of its witnesses, and begins a
 // new run if they show that it has lost its shapes.
 //
-// A new epoch does not show that: Electric keeps its shapes across a restart
-// when it keeps its disk, and across any fault of the network.
+// Neither an outage nor an epoch shows that. Electric keeps its shapes across a
+// restart with its disk, and the loss of one table's shapes starts an epoch too.
 func (w *Warmer) checkWitnesses(ctx context.Context) (lost bool, err error) {
 	witnesses, err := w.opts.Store.Witnesses(ctx, w.opts.Target)
 	if err != nil {
@@ -23,7 +23,7 @@ func (w *Warmer) checkWitnesses(ctx context.Context) (lost bool, err error) {
 	answers := make([]*answer, len(witnesses))
 	var asking sync.WaitGroup
 	for i, witness := range witnesses {
-		asking.Go(func() { answers[i] = w.get(ctx, witness.Definition, url.Values{"offset": {"now"}}) })
+		asking.Go(func() { answers[i] = w.get(ctx, w.opts.Upstream, witness.Definition, url.Values{"offset": {"now"}}) })
 	}
 	asking.Wait()
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/riverqueue/river"
 
+	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/store"
 )
@@ -19,6 +20,9 @@ const (
 	heartbeatEvery = store.LeaseTime / 5
 	countEvery     = 100 * time.Millisecond
 	maxWorkers     = 1000
+	// offerEvery is how often jobs are offered to the workers, and how often idle
+	// workers look for them.
+	offerEvery = 25 * time.Millisecond
 )
 
 // A Stage is what a process is doing about a run.
@@ -43,23 +47,32 @@ func (w *Warmer) work(ctx context.Context, run store.RunID, check checkpoint) (e
 		return err
 	}
 	ctx, stop := context.WithCancelCause(ctx)
-	var heart sync.WaitGroup
-	heart.Go(func() { stop(w.keepAlive(ctx, lease)) })
+	var helpers sync.WaitGroup
+	helpers.Go(func() { stop(w.keepAlive(ctx, lease)) })
 	defer func() {
 		if err != nil && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 		stop(nil)
-		heart.Wait()
+		helpers.Wait()
 		ctx, cancel := lastWords(ctx)
 		defer cancel()
-		_ = lease.Release(ctx, "") // Otherwise it expires.
+		_ = lease.Release(ctx, problem(err)) // Otherwise it expires.
 	}()
 
 	if err := w.walk(ctx, lease, check); err != nil {
 		return err
 	}
-	worker := &worker{warmer: w, stop: stop}
+	worker := &worker{warmer: w, backlog: newBacklog(), stop: stop}
+	err = lease.EachPending(ctx, func(j store.PendingJob) {
+		shape := Identify(j.Definition)
+		worker.backlog.add(j.ID, admission.Kind{Table: shape.Table, Subquery: shape.Subquery}, j.Usage)
+	})
+	if err != nil {
+		return err
+	}
+	worker.backlog.start()
+	helpers.Go(func() { w.offer(ctx, lease, worker.backlog) })
 	worker.lastBusy.Store(new(time.Now()))
 	queue, err := w.newQueue(run, worker)
 	if err != nil {
@@ -75,6 +88,38 @@ func (w *Warmer) work(ctx context.Context, run store.RunID, check checkpoint) (e
 		_ = queue.StopAndCancel(ctx) // The next claim takes back what is left running.
 	}()
 	return w.supervise(ctx, lease, worker, check)
+}
+
+// problem returns what an operator should know of why the work on a run stopped.
+// Other errors are routine, or may name the store's address.
+func problem(err error) string {
+	for _, known := range []error{ErrUnauthorized, ErrReadOnly, errDown} {
+		if errors.Is(err, known) {
+			return err.Error()
+		}
+	}
+	return ""
+}
+
+// offer hands the backlog's jobs to the workers, a few at a time, so that the
+// order can follow what the gate learns.
+func (w *Warmer) offer(ctx context.Context, lease *store.Lease, b *backlog) {
+	gate := w.opts.Gate
+	for more := true; more; {
+		var ids []int64
+		b.learn(gate.Tables(), gate.Kinds())
+		initial := gate.Status().Classes[admission.Initial]
+		// In a fleet the share may be nothing until somebody waits for it.
+		ids, more = b.take(max(min(initial.Window, initial.Limit), 1))
+		for len(ids) > 0 && lease.Offer(ctx, ids) != nil {
+			if pause.For(ctx, heartbeatEvery) != nil { // keepAlive gives up on a lost store.
+				return
+			}
+		}
+		if pause.For(ctx, offerEvery) != nil {
+			return
+		}
+	}
 }
 
 // keepAlive renews a lease until it is lost, or the store has been away too long.
@@ -115,13 +160,13 @@ func (w *Warmer) newQueue(run store.RunID, worker *worker) (*river.Client[*sql.T
 	// The gate is the throttle. A few workers more than it can admit keep a
 	// waiter ready for each permit that comes back; it must have room for them all.
 	limits := w.opts.Gate.Limits()
-	count := min(2*limits.Initial, limits.Initial+32, limits.MaxWaiters, maxWorkers)
+	count := min(withSpare(limits.Initial), limits.MaxWaiters, maxWorkers)
 	return w.opts.Store.NewQueue(&river.Config{
 		Workers:           workers,
 		Queues:            map[string]river.QueueConfig{run.Queue(): {MaxWorkers: count}},
 		PollOnly:          true,
 		FetchCooldown:     10 * time.Millisecond,
-		FetchPollInterval: w.poll,
+		FetchPollInterval: offerEvery,
 		// A job may wait behind clients for any time. The lease does the rescuing.
 		JobTimeout: -1,
 		// Jobs are deleted with their run, so that its counts stay true.
