@@ -139,7 +139,7 @@ func (s *selection) describeOthers() string {
 
 func describeShard(l store.Listing) string {
 	if l.Name == "" {
-		return cmp.Or(l.URL, "the gate of an earlier version")
+		return cmp.Or(l.URL, "the next gate to open the store")
 	}
 	return l.Name + " (" + l.URL + ")"
 }
