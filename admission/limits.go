@@ -25,7 +25,7 @@ type Limits struct {
 	// Subset bounds the subset permits. Default 64.
 	Subset int
 	// MaxWait bounds all the waiting of one request. Zero refuses at once.
-	// Default 20s.
+	// Default 40s, which is under the 45s after which Electric's client resends a poll.
 	MaxWait time.Duration
 	// MaxWaiters bounds each queue. Default 20,000.
 	MaxWaiters int
@@ -39,7 +39,7 @@ func DefaultLimits() Limits {
 		InitialTarget: 2 * time.Second,
 		Existing:      10_000,
 		Subset:        64,
-		MaxWait:       20 * time.Second,
+		MaxWait:       40 * time.Second,
 		MaxWaiters:    20_000,
 	}
 }
