@@ -1,17 +1,3 @@
-// Package collapse lets identical long polls share one upstream request.
-//
-// Mount it before the gate, so that they share one permit too:
-//
-//	router.Use(collapser.Handler, gate.Handler)
-//
-// Two polls are identical if they have the same host, URL and headers, apart from
-// traceparent, tracestate, X-Request-Id, User-Agent and X-Forwarded-For. Whatever
-// decides the answer must therefore be in those, and not only in the request's
-// context. The first poll leads: it is served as usual. Those that arrive before
-// its headers follow, and get its response if that is public, sets no cookie, does
-// not vary on a header in which they differ, and is complete within 1 MiB.
-// Otherwise each sends its own request. Nothing is kept after the response, so this
-// is no cache.
 package collapse
 
 import (
@@ -21,20 +7,30 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/internal/stall"
 	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
+
+// briefWait is the longest that a follower may have waited in vain, and still
+// follow again. A second leader's time at the gate would add to it.
+const briefWait = 250 * time.Millisecond
 
 // A Collapser is the middleware. It is safe for concurrent use, and keeps no
 // goroutine running.
 type Collapser struct {
 	opts    Options
-	shared  atomic.Uint64
-	private privateShapes
+	rules   headerRules
+	monitor *stall.Monitor
+
+	shared, hits, misses, savedBytes atomic.Uint64
 
 	mu        sync.Mutex
-	groups    map[protocol.Key]*group
+	flights   map[position]*flight // those that a newcomer may join
 	followers int
+	audiences audiences
+	cache     cache
+	apart     map[string]int // polls in flight, by a header that keeps them apart
 }
 
 // New returns a collapser, or an error that names the bad option.
@@ -43,49 +39,113 @@ func New(opts Options) (*Collapser, error) {
 	if err != nil {
 		return nil, fmt.Errorf("collapse: %w", err)
 	}
-	return &Collapser{opts: opts, groups: make(map[protocol.Key]*group), private: privateShapes{protocol: opts.Protocol}}, nil
+	rules, err := newHeaderRules(opts)
+	if err != nil {
+		return nil, fmt.Errorf("collapse: %w", err)
+	}
+	c := &Collapser{
+		opts: opts, rules: rules, monitor: stall.NewMonitor(opts.StallTimeout),
+		flights: make(map[position]*flight), apart: make(map[string]int),
+	}
+	c.cache.init(opts.CacheSize)
+	c.audiences.init(&c.cache)
+	return c, nil
 }
 
-// Handler collapses the long polls that go to next.
+// Handler shares the answers of next.
 func (c *Collapser) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch g, leads := c.join(r); {
-		case g == nil:
-			next.ServeHTTP(w, r)
-		case leads:
-			g.lead(next, w, r)
+		var q request
+		switch {
+		case r.Method == http.MethodDelete:
+			c.serveDelete(next, w, r)
+		case c.identify(&q, r):
+			c.serve(next, w, &q)
 		default:
-			c.follow(g, next, w, r)
+			next.ServeHTTP(w, r)
 		}
 	})
 }
 
-// Stats returns the collapser's counters.
-func (c *Collapser) Stats() Stats {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return Stats{Followers: c.followers, Shared: c.shared.Load()}
+// serve gives q a kept answer, or that of an identical request, or else passes it
+// on. It goes round again if the answer that q was to get turns out not to be for it.
+func (c *Collapser) serve(next http.Handler, w http.ResponseWriter, q *request) {
+	for round := 0; q.Context().Err() == nil; round++ {
+		began := time.Now()
+		f, role, kept := c.route(q, began)
+		var done bool
+		switch role {
+		case hit:
+			done = c.deliver(next, w, q, kept, hit)
+		case follower:
+			done = f.follow(next, w, q)
+		case leader:
+			done = f.lead(next, w, q)
+		}
+		if done {
+			return
+		}
+		if q.Context().Err() != nil {
+			break
+		}
+		// The leader did its waiting at the gate for all, so MaxWait is not to start
+		// afresh. The time for which a poll was parked is no such waiting.
+		if q.read.Mode != protocol.Poll || f.status/100 != 2 {
+			q.waited += time.Since(began)
+		}
+		q.alone = round > 0 || q.waited > briefWait || turnedAway(f.status)
+	}
+	next.ServeHTTP(w, q.Request) // the gate knows what to tell a canceled request
 }
 
-// follow waits for the leader's response, and sends r itself if that is not for r.
-func (c *Collapser) follow(g *group, next http.Handler, w http.ResponseWriter, r *http.Request) {
-	joined := time.Now()
-	select {
-	case <-g.done:
-	case <-r.Context().Done():
-		g.leave(follower)
-		next.ServeHTTP(w, r) // the gate knows what to tell a canceled request
-		return
+// A role is the way in which a request gets its answer.
+type role uint8
+
+const (
+	hit role = iota
+	follower
+	leader
+)
+
+// route decides how q is to be answered. After a hit, the caller holds a place among
+// the readers of kept. Otherwise it is a client of f.
+func (c *Collapser) route(q *request, now time.Time) (f *flight, _ role, kept *answer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	base, a := c.audienceLocked(q, now)
+	belief := a.belief()
+	if kept := c.lookUpLocked(q, a, belief, now); kept != nil {
+		c.cache.attach(kept, 1)
+		return nil, hit, kept
 	}
-	switch resp := g.response; {
-	case resp != nil && resp.suits(r):
-		c.shared.Add(1)
-		resp.write(w, c.opts.StallTimeout)
-	case g.refused:
-		// The leader did its waiting at the gate for all, so MaxWait is not to
-		// start afresh.
-		next.ServeHTTP(w, r.WithContext(middleware.Waited(r.Context(), time.Since(joined))))
+
+	at := q.position(a, belief.Switching)
+	f = c.flights[at]
+	switch open := f != nil && f.admitsLocked(q, belief); {
+	case !a.shares(q.read):
+		return c.newFlightLocked(q, base, a, now), leader, nil
+	case !open:
+		f = c.newFlightLocked(q, base, a, now)
+		f.openLocked(q, at)
+		return f, leader, nil
+	case q.alone || c.followers >= c.opts.MaxFollowers:
+		return c.newFlightLocked(q, base, a, now), leader, nil
 	default:
-		next.ServeHTTP(w, r)
+		f.joinLocked()
+		return f, follower, nil
 	}
+}
+
+// onward returns q's own request as it is to be passed on.
+func (q *request) onward() *http.Request {
+	if q.waited == 0 {
+		return q.Request
+	}
+	return q.WithContext(middleware.Waited(q.Context(), q.waited))
+}
+
+// turnedAway reports whether a status says nothing of the request, only that it
+// could not be served just now.
+func turnedAway(status int) bool {
+	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
 }

@@ -1,113 +1,18 @@
 package collapse_test
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
-	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/collapse"
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
-
-const poll = "/v1/shape?table=t&offset=0_0&handle=h&live=true"
-
-// A rig is a collapser before an upstream that answers after a second.
-type rig struct {
-	*collapse.Collapser
-	t               *testing.T
-	handler         http.Handler
-	calls, canceled atomic.Int32
-}
-
-// public answers with the number of the call.
-func public(w http.ResponseWriter, call int32) {
-	w.Header().Add("Cache-Control", "public, max-age=5")
-	fmt.Fprint(w, "call ", call)
-}
-
-func bubble(t *testing.T, opts collapse.Options, answer func(w http.ResponseWriter, call int32), test func(*testing.T, *rig)) {
-	synctest.Test(t, func(t *testing.T) {
-		c, err := collapse.New(opts)
-		if err != nil {
-			t.Fatal(err)
-		}
-		r := &rig{Collapser: c, t: t}
-		r.handler = c.Handler(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-			if req.Context().Err() != nil {
-				return
-			}
-			call := r.calls.Add(1)
-			select {
-			case <-time.After(time.Second):
-				answer(w, call)
-			case <-req.Context().Done():
-				r.canceled.Add(1)
-			}
-		}))
-		test(t, r)
-		equal(t, "followers left behind", c.Stats().Followers, 0)
-	})
-}
-
-type client struct {
-	*httptest.ResponseRecorder
-	hangUp  context.CancelFunc
-	done    chan struct{}
-	aborted bool
-	stalls  atomic.Bool // it accepts nothing
-	until   time.Time
-}
-
-func (c *client) SetWriteDeadline(t time.Time) error {
-	c.until = t
-	return nil
-}
-
-func (c *client) Write(p []byte) (int, error) {
-	if c.stalls.Load() {
-		time.Sleep(time.Until(c.until))
-		return 0, io.ErrClosedPipe
-	}
-	return c.ResponseRecorder.Write(p)
-}
-
-// start sends a GET with headers given as "Name: value".
-func (r *rig) start(target string, headers ...string) *client {
-	ctx, cancel := context.WithCancel(r.t.Context())
-	req := httptest.NewRequestWithContext(ctx, http.MethodGet, target, nil)
-	for _, line := range headers {
-		name, value, _ := strings.Cut(line, ": ")
-		req.Header.Add(name, value)
-	}
-	c := &client{ResponseRecorder: httptest.NewRecorder(), hangUp: cancel, done: make(chan struct{})}
-	go func() {
-		defer close(c.done)
-		defer func() { c.aborted = recover() != nil }()
-		r.handler.ServeHTTP(c, req)
-	}()
-	synctest.Wait()
-	return c
-}
-
-func (c *client) body() string {
-	<-c.done
-	return c.Body.String()
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %.80v, want %.80v", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
 
 func TestIdenticalPollsShareOneRequestAndNothingIsKept(t *testing.T) {
 	bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
@@ -117,12 +22,12 @@ func TestIdenticalPollsShareOneRequestAndNothingIsKept(t *testing.T) {
 			clients = append(clients, r.start(poll, "Authorization: same",
 				"traceparent: "+n, "tracestate: "+n, "X-Request-Id: "+n, "User-Agent: "+n, "X-Forwarded-For: "+n))
 		}
-		equal(t, "stats while parked", r.Stats(), collapse.Stats{Followers: 499})
+		equal(t, "stats while parked", r.Stats(), collapse.Stats{Followers: 499, Misses: 1, CacheSize: 256 << 20})
 		for _, c := range clients {
 			equal(t, "body", c.body(), "call 1")
 			equal(t, "header", c.Header().Get("Cache-Control"), "public, max-age=5")
 		}
-		equal(t, "stats afterwards", r.Stats(), collapse.Stats{Shared: 499})
+		equal(t, "stats afterwards", r.Stats(), collapse.Stats{Shared: 499, Misses: 1, SavedBytes: 499 * 6, CacheSize: 256 << 20})
 		equal(t, "the next poll", r.start(poll, "Authorization: same").body(), "call 2")
 	})
 }
@@ -131,11 +36,17 @@ func TestRequestsThatDifferAreNeverCollapsed(t *testing.T) {
 	bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
 		const read = "/v1/shape?table=t&offset=-1"
 		clients := []*client{
-			r.start(poll), r.start(poll + "&cursor=2"), r.start(poll + "&secret=s"), r.start("http://other" + poll),
+			r.start(poll), r.start(poll + "&offset=1_0"), r.start(poll + "&handle=i"), r.start(poll + "&secret=s"), r.start("http://other" + poll),
 			r.start(poll, "Authorization: a"), r.start(poll, "Authorization: b"), r.start(poll, "Cookie: a"),
 			r.start(poll, "Accept-Encoding: gzip"), r.start(poll, "If-None-Match: e"), r.start(poll, "Origin: o"),
 			r.start(poll, "A: 1", "A: 2"), r.start(poll, "A: 1, 2"), r.start(poll, "A: "),
-			r.start(read), r.start(read), r.start(poll + "&live_sse=true"), r.start(poll + "&live_sse=true"),
+			r.start(poll, "X-Forwarded-User: a"), r.start(poll, "X-Forwarded-User: b"), r.start(poll, "X-Forwarded-Host: a"),
+			r.start(poll, "Cf-Access-Jwt-Assertion: a"), r.start(poll + "&live=false"), r.start(read), r.start(read + "&where=a"),
+		}
+		for _, alone := range []string{
+			poll + "&live_sse=true", read + "&subset__where=a", read + "&offset=now", poll + "&live=false&cursor=1", "/v1/health",
+		} {
+			clients = append(clients, r.start(alone), r.start(alone))
 		}
 		for i, c := range clients {
 			equal(t, "body", c.body(), fmt.Sprint("call ", i+1))
@@ -173,9 +84,16 @@ func TestWhatIsShared(t *testing.T) {
 	}
 }
 
-func TestPrivateShapeIsLeftAloneForAWhile(t *testing.T) {
+func TestPrivateShapeIsLeftAloneUntilItIsPublic(t *testing.T) {
 	for status, want := range map[int]int{http.StatusOK: 0, http.StatusServiceUnavailable: 1} {
-		bubble(t, collapse.Options{}, func(w http.ResponseWriter, _ int32) { w.WriteHeader(status) }, func(t *testing.T, r *rig) {
+		answer := func(w http.ResponseWriter, call int32) {
+			if call > 6 {
+				public(w, call)
+				return
+			}
+			w.WriteHeader(status)
+		}
+		bubble(t, collapse.Options{}, answer, func(t *testing.T, r *rig) {
 			followers := func() int {
 				defer r.start(poll).body()
 				defer r.start(poll).body()
@@ -183,8 +101,11 @@ func TestPrivateShapeIsLeftAloneForAWhile(t *testing.T) {
 			}
 			equal(t, "followers at first", followers(), 1)
 			equal(t, "followers next", followers(), want)
+			time.Sleep(time.Hour)
+			equal(t, "followers an hour later", followers(), want)
 			time.Sleep(time.Minute)
-			equal(t, "followers a minute later", followers(), 1)
+			followers()
+			equal(t, "followers after a public answer", followers(), 1)
 		})
 	}
 }
@@ -234,7 +155,9 @@ func TestStalledClientsHoldUpNobody(t *testing.T) {
 			c.body()
 			equal(t, "cut", c.aborted, true)
 		}
-		equal(t, "time for the others", time.Since(start), 31*time.Second)
+		if took := time.Since(start); took < 31*time.Second || took > 39*time.Second {
+			t.Errorf("the others were cut after %v, want 30s after the answer, and at most a quarter more", took)
+		}
 	})
 }
 
@@ -259,7 +182,7 @@ func TestPastTheLimitsNothingIsLost(t *testing.T) {
 		public(w, call)
 		fmt.Fprint(w, big)
 	}
-	bubble(t, collapse.Options{MaxFollowers: 1}, answer, func(t *testing.T, r *rig) {
+	bubble(t, collapse.Options{MaxFollowers: 1, CacheSize: 1 << 20}, answer, func(t *testing.T, r *rig) {
 		leader, follower, surplus := r.start(poll), r.start(poll), r.start(poll)
 		equal(t, "the leader's body", leader.body(), "call 1"+big)
 		equal(t, "the body of one too many", surplus.body(), "call 2"+big)
@@ -268,19 +191,19 @@ func TestPastTheLimitsNothingIsLost(t *testing.T) {
 }
 
 func TestFollowersOfARefusedLeaderDoNotWaitTwice(t *testing.T) {
-	bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
-		gate, err := middleware.New(middleware.Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		gate.Pause()
-		r.handler = r.Handler(gate.Handler(http.NotFoundHandler()))
-		start := time.Now()
-		for _, c := range []*client{r.start(poll), r.start(poll), r.start(poll)} {
-			equal(t, "refused for a timeout", strings.Contains(c.body(), `"reason":"timeout"`), true)
-		}
-		equal(t, "time", time.Since(start), 20*time.Second)
-	})
+	for _, target := range []string{poll, snapshot} {
+		bubble(t, collapse.Options{}, public, func(t *testing.T, r *rig) {
+			limits := admission.DefaultLimits()
+			limits.MaxWait = 20 * time.Second
+			r.gated(middleware.Options{Limits: limits}, http.NotFoundHandler()).Pause()
+			clients := []*client{r.start(target), r.start(target)}
+			time.Sleep(5 * time.Second)
+			for _, c := range append(clients, r.start(target)) {
+				equal(t, "refused for a timeout", strings.Contains(c.body(), `"reason":"timeout"`), true)
+				equal(t, "time", c.took, 20*time.Second)
+			}
+		})
+	}
 }
 
 func FuzzOnlyPublicIsShared(f *testing.F) {

@@ -5,133 +5,213 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
-// maxShared bounds a body that is shared.
-const maxShared = 1 << 20
-
-// lead serves the group's first poll, on that poll's own goroutine. It goes on for
-// the followers if its own client leaves.
-func (g *group) lead(next http.Handler, w http.ResponseWriter, r *http.Request) {
-	defer g.cancel()
-	defer g.publish(nil) // after a panic too: nobody gets a fragment
-	defer context.AfterFunc(r.Context(), func() { g.leave(leader) })()
-
-	t := &tap{group: g, w: w, r: r}
-	if len(w.Header()) > 0 {
-		t.outer = w.Header().Clone()
+// lead sends the flight's request, on its first client's goroutine. It goes on for the
+// followers if that client leaves. It reports false, having sent the client nothing,
+// if the request is to be sent again with its client header.
+func (f *flight) lead(next http.Handler, w http.ResponseWriter, q *request) bool {
+	f.c.misses.Add(1)
+	t := &tap{flight: f, w: w, header: w.Header(), q: *q}
+	if len(t.header) > 0 {
+		t.outer = t.header.Clone()
 	}
-	next.ServeHTTP(t, r.WithContext(g.ctx))
-	t.finish()
+	// Routing changes this, and would not find its way a second time.
+	var routed chi.Context
+	route := chi.RouteContext(q.Context())
+	if route != nil {
+		routed = *route
+	}
+
+	err := t.run(next)
+	if route != nil && (t.mode == discard || err != nil) {
+		*route = routed
+	}
+	if t.mode == discard {
+		clear(t.header)
+		maps.Copy(t.header, t.outer)
+		return false
+	}
+	if err != nil {
+		t.spool.own.finish(next, q, err)
+	}
+	return true
 }
 
-// A tap is the leader's http.ResponseWriter. A response that can be shared it keeps
-// until that is complete, so that a slow leader holds up nobody. Any other goes
-// straight through.
+// A tap is the leader's http.ResponseWriter.
 type tap struct {
-	group *group
-	w     http.ResponseWriter
-	r     *http.Request
-	outer http.Header // set before the collapser, for the leader alone
+	flight *flight
+	w      http.ResponseWriter
+	header http.Header
+	outer  http.Header // set before the collapser, for the leader alone
+	q      request
+	sent   *http.Request
 
-	answered bool
-	kept     *response
+	attached func() bool // undoes the tie of the flight to the leader's client, if it is still there
+	status   int
+	mode     mode
+	spool    *spool // once the mode has been buffer
 }
 
-func (t *tap) Header() http.Header { return t.w.Header() }
+// A mode is where a tap sends the response.
+type mode uint8
+
+const (
+	undecided mode = iota
+	pass           // straight to the leader's client
+	buffer         // into an answer, which that client reads like any other
+	discard        // nowhere
+)
+
+// run serves the shared request, and returns why the leader's client has not had all
+// of an answer that was buffered.
+func (t *tap) run(next http.Handler) error {
+	f, q := t.flight, &t.q
+	if q.read.Mode == protocol.Poll {
+		f.party.Probed = f.probed
+	}
+	t.sent = q.WithContext(f.party.Lead(f.ctx))
+	if f.anonymous(q) {
+		f.party.Leader = q.Request
+		t.sent.Header = maps.Clone(q.Header)
+		delete(t.sent.Header, f.c.rules.client)
+	}
+	t.attached = context.AfterFunc(q.Context(), f.leave)
+	defer f.cancel()
+	defer t.attached()
+
+	t.serve(next)
+	if t.mode != buffer {
+		return nil
+	}
+	return t.spool.drain()
+}
+
+// serve lands the flight however next returns. After a panic nobody gets a fragment.
+func (t *tap) serve(next http.Handler) {
+	returned := false
+	defer func() {
+		f := t.flight
+		state := cut
+		// Some handlers return as usual from a request that was canceled.
+		if returned && (f.ctx.Err() == nil || t.mode == buffer && t.spool.filled()) {
+			state = ended
+		}
+		whole := state == ended && t.mode == buffer && t.spool.whole()
+
+		f.c.mu.Lock()
+		if t.mode == buffer {
+			t.spool.endLocked(state, whole)
+		}
+		if !returned && f.ctx.Err() == nil && t.mode != pass {
+			f.audience.confirmed = time.Time{}
+		}
+		f.landLocked(t.status)
+		f.c.mu.Unlock()
+
+		if t.mode == buffer && state == cut {
+			t.spool.abandon()
+			if returned {
+				panic(http.ErrAbortHandler)
+			}
+		}
+	}()
+	next.ServeHTTP(t, t.sent)
+	returned = true
+}
+
+func (t *tap) Header() http.Header { return t.header }
 
 func (t *tap) WriteHeader(status int) {
-	if t.answered {
-		return
-	}
-	if t.answered = status >= http.StatusOK; t.answered {
-		t.decide(status)
-	}
-	if t.kept == nil {
+	switch {
+	case t.mode != undecided:
+	case status < http.StatusOK:
 		t.w.WriteHeader(status)
+	default:
+		t.status = status
+		if t.mode = t.decide(); t.mode == pass {
+			addValues(t.header, "Cache-Status", statusMiss)
+			t.w.WriteHeader(status)
+		}
 	}
 }
 
-func (t *tap) Write(p []byte) (int, error) {
-	t.WriteHeader(http.StatusOK)
-	if t.kept != nil {
-		if len(t.kept.body)+len(p) <= maxShared {
-			t.kept.body = append(t.kept.body, p...)
-			return len(p), nil
+func (t *tap) Write(p []byte) (n int, err error) {
+	switch t.WriteHeader(http.StatusOK); t.mode {
+	case discard:
+		return len(p), nil
+	case buffer:
+		if n, err = t.spool.write(p); err != nil || n == len(p) {
+			return n, err
 		}
-		if err := t.spill(); err != nil {
-			return 0, err
+		// There is no room, and nobody else to keep it for.
+		t.mode = pass
+		if err := t.spool.spill(); err != nil {
+			return n, err
 		}
 	}
-	return t.w.Write(p)
+	more, err := t.w.Write(p[n:])
+	return n + more, err
 }
 
 func (t *tap) Flush() { _ = t.FlushError() }
 
 func (t *tap) FlushError() error {
-	if t.WriteHeader(http.StatusOK); t.kept != nil {
-		return nil
+	switch t.WriteHeader(http.StatusOK); {
+	case t.mode == pass:
+		return http.NewResponseController(t.w).Flush()
+	case t.mode == buffer && t.spool.streams:
+		t.spool.start()
 	}
-	return http.NewResponseController(t.w).Flush()
+	return nil
 }
 
 func (t *tap) Unwrap() http.ResponseWriter { return t.w }
 
-// decide starts to keep the response if anybody follows and may have it.
-func (t *tap) decide(status int) {
-	g := t.group
-	switch {
-	case !g.seal():
-	case shareable(t.w.Header(), t.outer):
-		t.kept = newResponse(status, t.innerHeader(), t.r)
-		return
-	case status == http.StatusServiceUnavailable:
-		g.refused = true
-	case status < http.StatusBadRequest:
-		g.collapser.private.add(t.r) // an error says nothing of the shape's usual answers
-	}
-	g.publish(nil)
-}
+// decide learns from the head of the response, and chooses where its body goes.
+func (t *tap) decide() mode {
+	f, q, c := t.flight, &t.q, t.flight.c
+	v := f.judge(t.sent, q.read, protocol.Answer{Status: t.status, Header: t.header}, t.outer)
+	now := time.Now()
 
-// innerHeader returns the header fields that the next handler has set.
-func (t *tap) innerHeader() http.Header {
-	inner := t.w.Header().Clone()
-	for name, outer := range t.outer {
-		values := inner[name]
-		switch {
-		case slices.Equal(values, outer):
-			delete(inner, name)
-		case len(values) > len(outer) && slices.Equal(values[:len(outer)], outer):
-			inner[name] = values[len(outer):]
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	current := f.learnLocked(q.read, &v, now)
+	if f.anonymous(q) && !turnedAway(v.status) && (!v.public || slices.Contains(v.varies, c.rules.client)) {
+		// Something further in may want to know who asks. A refusal may have another
+		// cause, so the audience tries again later.
+		var until time.Time
+		if !v.good() {
+			until = now.Add(waryFor)
 		}
+		f.base.divide([]string{c.rules.client}, until)
+		f.settleLocked(nil, v.status)
+		return discard
 	}
-	return inner
-}
 
-// spill gives up on sharing: followers send their own requests, and the leader gets
-// what was kept.
-func (t *tap) spill() error {
-	kept := t.kept
-	t.kept = nil
-	t.group.publish(nil)
-	t.w.WriteHeader(kept.status)
-	_, err := t.w.Write(kept.body)
-	return err
-}
+	// A finished page is the same whenever it is fetched. So it can be sent as it comes,
+	// newcomers can join it, and a client that loses it can fetch the rest.
+	streams := v.public && v.status == http.StatusOK && q.read.Mode == protocol.Download && !v.page.Tail
+	joinable := streams && current && !f.settled && c.flights[f.at] == f
+	keep := current && c.keeps(q, &v, f.followers > 0)
+	if !v.public || f.followers == 0 && !joinable && !keep {
+		f.settleLocked(nil, v.status)
+		return pass
+	}
 
-// finish shares a response that has turned out complete.
-func (t *tap) finish() {
-	if t.kept == nil {
-		return
+	t.spool = newSpoolLocked(t, newAnswer(&v, q, t.header, t.outer), streams, keep)
+	if joinable {
+		f.generation = f.audience.resource.generation // its own answer may have raised that
+	} else {
+		f.closeLocked()
 	}
-	hasTrailers := slices.ContainsFunc(slices.Collect(maps.Keys(t.w.Header())), func(name string) bool {
-		return name == "Trailer" || strings.HasPrefix(name, http.TrailerPrefix)
-	})
-	if hasTrailers || !t.kept.complete() {
-		_ = t.spill() // the leader's connection shows any failure
-		return
+	if streams {
+		f.settleLocked(t.spool.answer, v.status)
 	}
-	t.group.publish(t.kept)
-	t.kept.writeBody(t.w, t.group.collapser.opts.StallTimeout)
+	return buffer
 }

@@ -35,3 +35,16 @@ type Apart struct {
 	// carry a credential, or to change the answer.
 	Ignorable bool
 }
+
+// Stats returns the collapser's counters.
+func (c *Collapser) Stats() Stats {
+	stats := Stats{
+		Shared: c.shared.Load(), Hits: c.hits.Load(), Misses: c.misses.Load(), SavedBytes: c.savedBytes.Load(),
+		CacheSize: max(c.opts.CacheSize, 0),
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	stats.Followers, stats.Entries, stats.Bytes = c.followers, c.cache.entries.Len(), c.cache.used
+	stats.Apart = c.mostApartLocked()
+	return stats
+}

@@ -72,7 +72,7 @@ type Page struct {
 
 // ReadOf asks p what r reads, and settles [Undecided].
 func ReadOf(p Protocol, r *http.Request) Read {
-	read := SharerOf(p).Read(r)
+	read := p.Read(r)
 	switch {
 	case read.Mode == Alone, read.Mode == Download:
 	case !p.IsPoll(r):
@@ -81,14 +81,6 @@ func ReadOf(p Protocol, r *http.Request) Read {
 		read = Read{Mode: Poll, Query: KeyOf(r.URL.Path, r.URL.RawPath, r.URL.RawQuery)}
 	}
 	return read
-}
-
-// SharerOf returns p, or else a sharer that knows nothing.
-func SharerOf(p Protocol) Sharer {
-	if s, ok := p.(Sharer); ok {
-		return s
-	}
-	return generic{}
 }
 
 func (generic) Read(*http.Request) Read     { return Read{} }
@@ -205,7 +197,7 @@ func advance(header http.Header, name, sent string) {
 
 // cursorValue returns 0 for a text that is not a number below 2⁶².
 func cursorValue(text string) uint64 {
-	if text == "" { // the usual case, for which an error would be allocated
+	if text == "" || len(text) > 19 { // leading zeros would let it be of any length
 		return 0
 	}
 	n, err := strconv.ParseUint(text, 10, 62)

@@ -1,0 +1,92 @@
+package collapse
+
+import (
+	"cmp"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gatekeeper/gatekeeper/protocol"
+)
+
+// Header names are client input, so these bound how many are counted, and their length.
+const (
+	maxApart     = 64
+	maxApartName = 64
+)
+
+// A comparison finds the headers that keep a poll from sharing another's answer.
+type comparison struct {
+	query  protocol.Key
+	fields []field  // those that count
+	apart  []string // the names under which the poll is counted
+}
+
+// A field stands for a header without holding its values, which may be credentials.
+type field struct {
+	name string
+	sum  uint64
+}
+
+var fieldSeed = maphash.MakeSeed()
+
+// compareLocked counts f under each header in which it differs from another poll for
+// the same URL. If it knows of none, later polls are compared with f.
+func (f *flight) compareLocked(q *request) {
+	own := &f.headers
+	own.query = q.read.Query
+	for name, values := range q.Header {
+		if !f.c.rules.ignores(name, q.read) || slices.Contains(f.vary, name) {
+			own.fields = append(own.fields, field{name, maphash.String(fieldSeed, strings.Join(values, "\n"))})
+		}
+	}
+	res := f.audience.resource
+	other := res.poll
+	if other == nil || other.headers.query != own.query || other.at.handle != f.at.handle || other.at.offset != f.at.offset {
+		res.poll = f
+		return
+	}
+	for _, name := range differing(own.fields, other.headers.fields) {
+		if apart := f.c.apart; len(name) <= maxApartName && (apart[name] > 0 || len(apart) < maxApart) {
+			apart[name]++
+			own.apart = append(own.apart, name)
+		}
+	}
+}
+
+// uncountLocked undoes compareLocked.
+func (f *flight) uncountLocked() {
+	if res := f.audience.resource; res.poll == f {
+		res.poll = nil
+	}
+	for _, name := range f.headers.apart {
+		if f.c.apart[name]--; f.c.apart[name] == 0 {
+			delete(f.c.apart, name)
+		}
+	}
+}
+
+// differing returns the names of the fields that are not alike in both.
+func differing(a, b []field) []string {
+	sums := make(map[string]uint64, len(a))
+	for _, f := range slices.Concat(a, b) {
+		sums[f.name] ^= f.sum
+	}
+	maps.DeleteFunc(sums, func(_ string, sum uint64) bool { return sum == 0 })
+	return slices.Collect(maps.Keys(sums))
+}
+
+// mostApartLocked returns the header that keeps the most polls apart. Among equals it
+// takes one that cannot be ignored, since ignoring the others would gain nothing.
+func (c *Collapser) mostApartLocked() Apart {
+	var most Apart
+	for _, name := range slices.Sorted(maps.Keys(c.apart)) {
+		ignored := c.rules.ignores(name, protocol.Read{Named: true}) // and yet it counts: the upstream varies on it
+		next := Apart{Header: name, Polls: c.apart[name], Ignorable: c.rules.ignorable(name) && !ignored}
+		if order := cmp.Compare(next.Polls, most.Polls); order > 0 || order == 0 && most.Ignorable && !next.Ignorable {
+			most = next
+		}
+	}
+	return most
+}

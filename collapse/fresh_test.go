@@ -1,0 +1,244 @@
+package collapse_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/collapse"
+	"github.com/gatekeeper/gatekeeper/internal/sim"
+	"github.com/gatekeeper/gatekeeper/middleware"
+)
+
+// A subscription is the requests by which one client has come to the tip of table t.
+type subscription struct{ snapshot, tail, poll *client }
+
+func (r *rig) subscribe(headers ...string) (s subscription) {
+	s.snapshot = r.get(snapshot, headers...)
+	s.tail = r.get(s.snapshot.onward(), headers...)
+	s.poll = r.start(s.tail.onward()+"&live=true", headers...)
+	return s
+}
+
+func TestANewcomerToALiveShapeCostsTheUpstreamNothing(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		e, _ := r.electric(sim.Options{Snapshot: sim.Snapshot{Bytes: 300_000}})
+		first := r.subscribe()
+		equal(t, "Cache-Status", first.snapshot.field("Cache-Status"), "gatekeeper; fwd=miss; stored")
+		time.Sleep(15 * time.Second)
+		e.ResetStats()
+		second := r.subscribe("Cf-Ray: 1")
+		equal(t, "upstream requests", e.Stats().Requests, 0)
+		equal(t, "the snapshot is a hit, and right", second.snapshot.hit() && second.snapshot.body() == first.snapshot.body(), true)
+		equal(t, "the tail is a hit, and right", second.tail.hit() && second.tail.body() == first.tail.body(), true)
+		stats := r.Stats()
+		equal(t, "hits", stats.Hits, 2)
+		equal(t, "bytes saved", int(stats.SavedBytes), len(first.snapshot.body()+first.tail.body()))
+	})
+}
+
+func TestIfNoneMatchIsAnsweredFromMemory(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		r.electric(sim.Options{})
+		tag := r.get(snapshot).field("Etag")
+		for tags, want := range map[string]int{tag: 304, `"a", W/` + tag: 304, "*": 304, `"a"`: 200} {
+			c := r.get(snapshot, "If-None-Match: "+tags)
+			equal(t, "status for "+tags, c.Code, want)
+			equal(t, "a hit, with its tag", c.hit() && c.field("Etag") == tag, true)
+			equal(t, "has a body", c.body() != "", want == http.StatusOK)
+		}
+	})
+}
+
+func TestWhenAKeptAnswerIsGiven(t *testing.T) {
+	type world struct {
+		*rig
+		subscription
+		e    *sim.Electric
+		gate *middleware.Gate
+	}
+	hangUp := func(after time.Duration) func(world) {
+		return func(w world) { w.poll.hangUp(); time.Sleep(after) }
+	}
+	tests := []struct {
+		name           string
+		event          func(world)
+		snapshot, tail bool
+	}{
+		{"a poll is parked", func(world) { time.Sleep(19 * time.Second) }, true, true},
+		{"no poll, confirmed lately", hangUp(4 * time.Second), true, false},
+		{"no poll, confirmed long ago", hangUp(5 * time.Second), false, false},
+		{"a poll that follows on from nothing", func(w world) {
+			hangUp(time.Minute)(w)
+			w.start(w.tail.onward() + "&live=true")
+		}, false, false},
+		{"a write has moved the tip", func(w world) {
+			w.e.Change("t")
+			w.start(w.poll.onward() + "&live=true")
+		}, true, false},
+		{"a rotation", func(w world) { w.e.Rotate("t") }, false, false},
+		{"a removal", func(w world) { w.e.Drop("t") }, false, false},
+		{"a returning client's old handle", func(w world) { w.get("/v1/shape?table=t&offset=0_0&handle=old") }, true, true},
+		{"a DELETE", func(w world) {
+			hangUp(time.Second)(w)
+			w.send(http.MethodDelete, "/v1/shape?table=t").body()
+		}, false, false},
+		{"a DELETE by handle", func(w world) {
+			hangUp(time.Second)(w)
+			w.send(http.MethodDelete, "/v1/shape?handle="+w.snapshot.field("Electric-Handle")).body()
+		}, false, false},
+		{"a DELETE of another shape", func(w world) { w.send(http.MethodDelete, "/v1/shape?table=u").body() }, true, true},
+		{"an epoch", func(w world) {
+			hangUp(time.Second)(w)
+			w.gate.StartEpoch(middleware.CauseSurprises)
+		}, false, false},
+	}
+	for _, tt := range tests {
+		for _, ofTail := range []bool{false, true} {
+			bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+				w := world{rig: r}
+				w.e, w.gate = r.electric(sim.Options{AllowDelete: true})
+				w.subscription = r.subscribe()
+				tt.event(w)
+				synctest.Wait()
+				if ofTail {
+					equal(t, tt.name+": the tail is a hit", r.get(w.snapshot.onward()).hit(), tt.tail)
+				} else {
+					equal(t, tt.name+": the snapshot is a hit", r.get(snapshot).hit(), tt.snapshot)
+				}
+			})
+		}
+	}
+}
+
+func TestWhichRequestsGetNoKeptAnswer(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		r.electric(sim.Options{})
+		s := r.subscribe()
+		handle := s.snapshot.field("Electric-Handle")
+		for _, request := range [][]string{
+			{snapshot, "Authorization: a"},
+			{snapshot, "Cookie: a"},
+			{snapshot, "Cache-Control: no-cache"},
+			{snapshot + "&expired_handle=" + handle},
+			{snapshot + "&handle=newer"},
+			{"/v1/shape?table=t&offset=now"},
+			{s.snapshot.onward() + "&cursor=1"}, // a forced refresh
+			{s.tail.onward()},                   // its answer does not advance
+		} {
+			r.get(request[0], request[1:]...)
+			equal(t, fmt.Sprint(request, " is a hit"), r.get(request[0], request[1:]...).hit(), false)
+		}
+		equal(t, "a plain request is a hit", r.get(snapshot).hit(), true)
+	})
+}
+
+func TestNothingIsKeptWithoutACacheOrInADryRun(t *testing.T) {
+	for size, dryRun := range map[int64]bool{collapse.NoCache: false, 0: true} {
+		bubble(t, collapse.Options{CacheSize: size}, nil, func(t *testing.T, r *rig) {
+			e := sim.New(sim.Options{})
+			defer e.Stop()
+			r.gated(middleware.Options{DryRun: dryRun}, e)
+			r.subscribe().poll.hangUp()
+			equal(t, "entries", r.Stats().Entries, 0)
+		})
+	}
+}
+
+func TestARevokedSecretEndsItsHitsWhileOthersPoll(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		e := sim.New(sim.Options{})
+		defer e.Stop()
+		var revoked atomic.Bool
+		r.gated(middleware.Options{}, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			if req.Header.Get("X-Token") == "old" && revoked.Load() {
+				time.Sleep(time.Second)
+				w.WriteHeader(http.StatusUnauthorized)
+				return
+			}
+			e.ServeHTTP(w, req)
+		}))
+		old := r.subscribe("X-Token: old")
+		r.subscribe("X-Token: new")
+		equal(t, "a hit while it is good", r.get(snapshot, "X-Token: old").hit(), true)
+		old.poll.hangUp()
+		revoked.Store(true)
+		time.Sleep(5 * time.Second)
+		r.start(old.tail.onward()+"&live=true", "X-Token: old")
+		equal(t, "status, with a poll in flight", r.get(snapshot, "X-Token: old").Code, http.StatusUnauthorized)
+		equal(t, "the other's is a hit", r.get(snapshot, "X-Token: new").hit(), true)
+	})
+}
+
+func TestARefusedDeleteEndsNothing(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		e := sim.New(sim.Options{})
+		defer e.Stop()
+		r.handler = r.Handler(e)
+		r.get(snapshot)
+		r.send(http.MethodDelete, snapshot).body()
+		equal(t, "a hit", r.get(snapshot).hit(), true)
+	})
+}
+
+func TestAReadOnlyInstanceGivesItsOwnTails(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		e := sim.New(sim.Options{})
+		defer e.Stop()
+		go r.gated(middleware.Options{Health: e}, e).Watch(t.Context())
+		s := r.subscribe()
+		e.SetHealth(sim.Waiting)
+		time.Sleep(3 * time.Second)
+		e.Change("t") // the parked poll does not hear of it
+		equal(t, "the tail has the write", strings.Contains(r.get(s.snapshot.onward()).body(), "insert"), true)
+	})
+}
+
+func TestASlowPollerCatchesUpFromMemory(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		e, _ := r.electric(sim.Options{})
+		s := r.subscribe()
+		r.subscribe()
+		e.Change("t")
+		r.start(s.poll.onward() + "&live=true")
+		cursor := s.poll.field("Electric-Cursor")
+		late := r.get(s.tail.onward() + "&live=true&cursor=" + cursor)
+		equal(t, "a hit, and right", late.hit() && late.body() == s.poll.body(), true)
+		equal(t, "its own cursor came back", late.field("Electric-Cursor") == cursor, false)
+	})
+}
+
+func TestNobodyIsGivenTheHandleThatItHasDropped(t *testing.T) {
+	answer := func(w http.ResponseWriter, call int32) {
+		w.Header().Set("Electric-Handle", fmt.Sprint("h", call))
+		public(w, call)
+	}
+	bubble(t, collapse.Options{}, answer, func(t *testing.T, r *rig) {
+		r.start(snapshot)
+		other, dropped := r.start(snapshot+"&expired_handle=h0"), r.start(snapshot+"&expired_handle=h1")
+		equal(t, "handles", other.field("Electric-Handle")+dropped.field("Electric-Handle"), "h1h2")
+	})
+}
+
+func TestA409IsSharedAndClosesOlderFlights(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		r.upstream(func(w http.ResponseWriter, req *http.Request, call int32) {
+			w.Header().Set("Cache-Control", "public")
+			if req.URL.Query().Has("handle") {
+				w.WriteHeader(http.StatusConflict)
+			}
+			fmt.Fprint(w, call)
+		})
+		const stale = "/v1/shape?table=t&offset=0_0&handle=h"
+		a, b := r.start(stale), r.start(stale)
+		time.Sleep(time.Second / 2)
+		before := r.start(snapshot, "Origin: other")
+		equal(t, "the 409s", fmt.Sprint(a.body(), b.body(), b.Code), "11409")
+		after := r.start(snapshot, "Origin: other")
+		equal(t, "bodies", before.body()+after.body(), "23")
+	})
+}

@@ -1,0 +1,102 @@
+package collapse
+
+import (
+	"net/http"
+
+	"github.com/gatekeeper/gatekeeper/protocol"
+)
+
+// A resource is what all audiences of one shape or stream have in common.
+type resource struct {
+	key       protocol.Key
+	audiences int
+	private   bool // the last answer was, so new audiences start out so
+
+	// The generation rises when the handle dies. Flights of an earlier one take no
+	// newcomers, and confirmations from it no longer count.
+	generation uint64
+	handle     string // empty while it is not known
+	dead       string // the handle before
+	tip        string // the end of the log, as last seen
+
+	finished, tails map[*answer]struct{} // the kept answers; all tails end at the tip
+
+	poll *flight // the one with which other polls' headers are compared
+}
+
+// resourceKey returns the key by which the gate knows r's resource.
+func (c *Collapser) resourceKey(req protocol.Request, r *http.Request) protocol.Key {
+	if len(c.rules.key) == 0 {
+		return req.Key
+	}
+	return req.Key.WithHeaders(r, c.rules.key...)
+}
+
+// learn takes in the page with which a request was answered, and reports whether
+// that page is of the living handle. The request was sent in the given generation.
+func (res *resource) learn(cache *cache, read protocol.Read, page protocol.Page, generation uint64) (current bool) {
+	switch {
+	case page.Refetch:
+		res.refetched(cache, read.Handle, page.Handle)
+		return false
+	case page.Handle == "":
+		return false
+	case page.Handle == res.handle:
+	case generation != res.generation:
+		return false // it was overtaken
+	case res.handle == "":
+		res.handle = page.Handle
+	default:
+		res.replace(cache, res.handle, page.Handle)
+	}
+	if page.Tail && page.End != res.tip {
+		res.tip = page.End
+		cache.dropAll(res.tails)
+	}
+	return true
+}
+
+// refetched takes in that a handle is dead. Clients bring the news one by one, and
+// some bring it of a handle that died long ago. Only the first of it counts.
+func (res *resource) refetched(cache *cache, dead, successor string) {
+	if successor == dead {
+		successor = ""
+	}
+	switch {
+	case res.handle == "" && dead == res.dead:
+		res.handle = successor
+	case res.handle == "", res.handle == dead:
+		res.replace(cache, dead, successor)
+	case successor != "" && successor != res.handle:
+		res.replace(cache, res.handle, successor)
+	}
+}
+
+func (res *resource) replace(cache *cache, dead, successor string) {
+	res.reset(cache)
+	res.dead, res.handle = dead, successor
+}
+
+// reset ends all that is known and kept of the present handle.
+func (res *resource) reset(cache *cache) {
+	res.generation++
+	res.dead, res.handle, res.tip = res.handle, "", ""
+	res.dropAnswers(cache)
+}
+
+func (res *resource) dropAnswers(cache *cache) {
+	cache.dropAll(res.finished)
+	cache.dropAll(res.tails)
+}
+
+// keptLike returns the set in which an answer with that page is listed while it is kept.
+func (res *resource) keptLike(page protocol.Page) map[*answer]struct{} {
+	set := &res.finished
+	if page.Tail {
+		set = &res.tails
+	}
+	if *set == nil {
+		*set = make(map[*answer]struct{})
+	}
+	return *set
+}
