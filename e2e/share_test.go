@@ -1,0 +1,221 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/sim"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
+)
+
+func TestElectricsClientsOfABusyShapeHoldOnePoll(t *testing.T) {
+	t.Parallel()
+	const clients = 60
+	s := newStack(t, sim.Options{}, "TRUSTED_PROXIES=127.0.0.1", "CLIENT_HEADER=X-User-Id", "IGNORE_HEADERS=x-app-*")
+	var plans []clientPlan
+	for i := range clients {
+		id := fmt.Sprint(i)
+		plans = append(plans, clientPlan{Table: "todos", Join: 25 * i, Headers: map[string]string{
+			"X-User-Id": id, "X-Amzn-Trace-Id": id, "Cf-Ray": id, "Accept-Language": id, "X-App-Build": id,
+		}})
+	}
+	copies := runClients(t, s.gate.URL, plans)
+	for ctx := patience(t); copies.started() < clients; {
+		s.electric.Change("todos")
+		time.Sleep(50 * time.Millisecond)
+		must(t, ctx.Err())
+	}
+	copies.await(s.electric, func(int) sim.Shape { return sim.Shape{Table: "todos"} })
+	s.awaitMetric(clients-1, "gatekeeper_collapse_followers")
+	s.awaitParked(1)
+	expectWithin(t, "snapshots sent", s.electric.Stats().Downloads, 1, 2)
+	expectWithin(t, "hits", s.metric("gatekeeper_cache_hits_total"), 1, 1<<30)
+}
+
+func TestElectricsClientsEndWithTheirOwnRows(t *testing.T) {
+	t.Parallel()
+	credentials := []string{"Authorization", "Cookie", "X-Forwarded-User", "X-Session"}
+	owned := func(table string, header func(string) string) sim.Shape {
+		shape := sim.Shape{Table: table}
+		for _, name := range credentials {
+			if user := header(name); user != "" {
+				shape.Where = fmt.Sprintf("owner = '%s %s'", name, user)
+			}
+		}
+		return shape
+	}
+	// An authorizer behind the gate narrows each shape, and leaves its answers public.
+	electric := sim.New(sim.Options{})
+	server, err := sim.Listen(authorized{electric, func(r *http.Request) {
+		query := r.URL.Query()
+		query.Set("where", owned("", r.Header.Get).Where)
+		r.URL.RawQuery = query.Encode()
+	}})
+	must(t, err)
+	t.Cleanup(server.Close)
+	_, gate := newGate(t, server.URL, "", "KEY_HEADERS="+strings.Join(credentials, ","))
+
+	random, tables := rand.New(rand.NewPCG(14, 0)), sim.Tables(2)
+	plans := make([]clientPlan, 40)
+	for i := range plans {
+		plans[i] = clientPlan{Table: tables[random.IntN(2)], Join: random.IntN(3000), Headers: map[string]string{}}
+		if n := random.IntN(2 * len(credentials)); n < len(credentials) {
+			plans[i].Headers[credentials[n]] = fmt.Sprint("u=", random.IntN(2))
+		}
+	}
+	copies := runClients(t, gate.URL, plans)
+	gatetest.Eventually(t, func() error {
+		if copies.started() == 0 {
+			return errors.New("no client has synced")
+		}
+		return nil
+	})
+	for step := range 60 {
+		time.Sleep(50 * time.Millisecond)
+		switch table := tables[random.IntN(2)]; step {
+		case 10:
+			electric.Rotate(table)
+		case 25:
+			must(t, server.Restart(100*time.Millisecond, sim.StorageKept))
+		case 40:
+			must(t, server.Restart(100*time.Millisecond, sim.StorageLost))
+		case 55:
+			electric.Drop(table)
+		default:
+			electric.Change(table)
+		}
+	}
+	copies.await(electric, func(i int) sim.Shape {
+		return owned(plans[i].Table, func(name string) string { return plans[i].Headers[name] })
+	})
+	expectWithin(t, "requests saved", metric(t, gate, "gatekeeper_collapse_saved_requests_total"), 20, 1<<30)
+}
+
+type authorized struct {
+	*sim.Electric
+	narrow func(*http.Request)
+}
+
+func (a authorized) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	a.narrow(r)
+	a.Electric.ServeHTTP(w, r)
+}
+
+// A clientPlan is one of the clients that share.js runs. It joins after Join milliseconds.
+type clientPlan struct {
+	Table   string            `json:"table"`
+	Headers map[string]string `json:"headers"`
+	Join    int               `json:"join"`
+}
+
+// clientCopies is what share.js has printed of each client's rows.
+type clientCopies struct {
+	t       *testing.T
+	clients int
+
+	mu   sync.Mutex
+	rows map[int][]copiedRow
+}
+
+// A copiedRow's title is the handle of the shape that it came from.
+type copiedRow struct {
+	ID    int
+	Title string
+}
+
+func runClients(t *testing.T, url string, plans []clientPlan) *clientCopies {
+	t.Helper()
+	text, err := json.Marshal(plans)
+	must(t, err)
+	copies := &clientCopies{t: t, clients: len(plans), rows: make(map[int][]copiedRow)}
+	background(t, node(t, "share.js", url, string(text)), func(line string) {
+		var update struct {
+			Client int
+			Error  string
+			Rows   []copiedRow
+		}
+		if err := json.Unmarshal([]byte(line), &update); (err != nil || update.Error != "") && t.Context().Err() == nil {
+			t.Errorf("a client printed %s", line)
+		}
+		copies.mu.Lock()
+		defer copies.mu.Unlock()
+		copies.rows[update.Client] = update.Rows
+	})
+	return copies
+}
+
+func (c *clientCopies) started() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.rows)
+}
+
+// await waits until each client holds all the rows of its shape, and no others.
+func (c *clientCopies) await(e *sim.Electric, shapeOf func(client int) sim.Shape) {
+	c.t.Helper()
+	gatetest.Eventually(c.t, func() error {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for client := range c.clients {
+			shape := shapeOf(client)
+			handle := e.SeedShape(shape).Handle
+			var want []copiedRow
+			for _, row := range e.Rows(shape) {
+				want = append(want, copiedRow{row.ID, handle})
+			}
+			if got := c.rows[client]; !slices.Equal(got, want) {
+				return fmt.Errorf("client %d of %v has %v, want %v", client, shape, got, want)
+			}
+		}
+		return nil
+	})
+}
+
+func TestReadersOfDurableStreamsLoseNothing(t *testing.T) {
+	t.Parallel()
+	const longPoll = 3 * time.Second
+	_, gate := newGate(t, serveStreams(t, longPoll), "", "PROTOCOL=durable-streams")
+	u := newUser(t, gate.URL, "")
+	call := func(method, query, body string) answer {
+		req, err := http.NewRequestWithContext(t.Context(), method, gate.URL+"/chat"+query, strings.NewReader(body))
+		if err != nil {
+			return answer{err: err}
+		}
+		req.Header.Set("Content-Type", "text/plain")
+		resp, err := u.client.Do(req)
+		if err != nil {
+			return answer{err: err}
+		}
+		defer resp.Body.Close()
+		text, err := io.ReadAll(resp.Body)
+		return answer{status: resp.StatusCode, header: resp.Header, body: string(text), err: err}
+	}
+	// Each reader that has reached the server holds a permit.
+	park := func(readers int, query string) func() []answer {
+		answers := u.rush(readers, func(int) answer { return call(http.MethodGet, query, "") })
+		(&stack{user: u, gate: gate}).awaitMetric(readers, "gatekeeper_permits_in_use")
+		return answers
+	}
+	expectStatus(t, "create", http.StatusCreated, call(http.MethodPut, "", "first"))
+
+	fromNow := park(3, "?offset=now&live=long-poll")
+	time.Sleep(300 * time.Millisecond) // for the server to take them in, which nothing shows
+	appended := call(http.MethodPost, "", "second")
+	for _, a := range fromNow() {
+		expect(t, "what a reader from now gets", a.body, "second")
+	}
+
+	// The server marks no poll at the tail as public, so none may wait for another.
+	quiet := park(20, "?live=long-poll&offset="+appended.header.Get("Stream-Next-Offset"))
+	expectStatus(t, "quiet polls", http.StatusNoContent, quiet()...)
+	expect(t, "answers shared", metric(t, gate, "gatekeeper_collapse_shared_total"), 0)
+}
