@@ -5,10 +5,12 @@ import (
 	"net/http"
 
 	"github.com/felixge/httpsnoop"
+
+	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
 // AccessLog returns a middleware that writes one record for each request, when
-// it ends. The record has the path, and never the query or a credential. Each of
+// it ends. The record has the path and the request ID, and never the query or a credential. Each of
 // fields adds to it.
 func AccessLog(l *slog.Logger, fields ...func(*http.Request) slog.Attr) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
@@ -27,6 +29,9 @@ func AccessLog(l *slog.Logger, fields ...func(*http.Request) slog.Attr) func(htt
 					slog.String("remote_addr", r.RemoteAddr),
 					slog.Bool("aborted", !returned),
 				}
+				if id := middleware.RequestID(r); id != "" {
+					attrs = append(attrs, slog.String("request_id", id))
+				}
 				for _, field := range fields {
 					attrs = append(attrs, field(r))
 				}
@@ -36,6 +41,11 @@ func AccessLog(l *slog.Logger, fields ...func(*http.Request) slog.Attr) func(htt
 			returned = true
 		})
 	}
+}
+
+// ClientField is a field for [AccessLog] that names the client as g does.
+func ClientField(g *middleware.Gate) func(*http.Request) slog.Attr {
+	return func(r *http.Request) slog.Attr { return slog.String("client", g.Client(r)) }
 }
 
 // finalStatus returns the status that the client got, or 0 if it got none.

@@ -19,6 +19,8 @@ var (
 	windowDesc    = describe("adaptive_limit", "Most initial permits that may be waiting for the upstream's headers.")
 	pendingDesc   = describe("creations_pending", "Initial permits that are waiting for the upstream's headers.")
 	shapesDesc    = describe("known_shapes", "Shapes known to exist in this epoch.")
+	doubtedDesc   = describe("doubted_shapes", "Shapes that must be checked before they are read again.")
+	checksDesc    = describe("checks_pending", "Checks of doubted shapes that are under way.")
 	upstreamDesc  = describe("upstream_state", "1 for the state that the upstream is in, 0 for the others.", "state")
 	pausedDesc    = describe("paused", "1 while an operator holds new requests.")
 	drainingDesc  = describe("draining", "1 once the gate is shutting down.")
@@ -46,6 +48,8 @@ func (g gauges) collect(ch chan<- prometheus.Metric) {
 	gauge(windowDesc, float64(initial.Window))
 	gauge(pendingDesc, float64(initial.Pending))
 	gauge(shapesDesc, float64(status.Shapes))
+	gauge(doubtedDesc, float64(status.Doubted))
+	gauge(checksDesc, float64(status.Checks))
 	for _, state := range []protocol.Health{protocol.Up, protocol.ReadOnly, protocol.Down} {
 		gauge(upstreamDesc, indicator(status.Upstream == state), state.String())
 	}

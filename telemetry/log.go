@@ -35,7 +35,7 @@ const (
 // and so are lost responses after the first few, so an overload cannot flood
 // the log, and no request waits for it.
 func Log(g *middleware.Gate, l *slog.Logger) (stop func()) {
-	j := newJournal(l, g.Status().DryRun)
+	j := newJournal(g, l)
 	g.Observe(j)
 
 	var wg sync.WaitGroup
@@ -48,6 +48,7 @@ func Log(g *middleware.Gate, l *slog.Logger) (stop func()) {
 
 // journal is the observer behind [Log].
 type journal struct {
+	gate    *middleware.Gate
 	logger  *slog.Logger
 	dryRun  bool
 	stopped chan struct{}
@@ -65,8 +66,8 @@ type loss struct {
 	span  trace.SpanContext
 }
 
-func newJournal(l *slog.Logger, dryRun bool) *journal {
-	j := &journal{logger: l, dryRun: dryRun, stopped: make(chan struct{}), losses: make(chan loss, maxLossRecords)}
+func newJournal(g *middleware.Gate, l *slog.Logger) *journal {
+	j := &journal{gate: g, logger: l, dryRun: g.Status().DryRun, stopped: make(chan struct{}), losses: make(chan loss, maxLossRecords)}
 	for range admission.Classes() {
 		j.refusals = append(j.refusals, make([]atomic.Int64, len(middleware.Reasons())))
 	}
@@ -85,6 +86,7 @@ func (j *journal) Released(r *http.Request, p middleware.Release) {
 		return
 	}
 	if j.lost.Add(1) <= maxLossRecords {
+		p.Client, p.RequestID = j.gate.Client(r), middleware.RequestID(r)
 		select {
 		case j.losses <- loss{p, level, trace.SpanContextFromContext(r.Context())}:
 			return
@@ -102,6 +104,8 @@ func lossLevel(p middleware.Release) (level slog.Level, lost bool) {
 		return slog.LevelError, true
 	case p.Cut == middleware.CutDraining:
 		return 0, false // Drain's error tells of those that it had to cut
+	case p.Cut == middleware.CutRecalled:
+		return 0, false // it goes on at the new instance
 	case p.Cut != "":
 		return slog.LevelWarn, true
 	default:
@@ -134,10 +138,12 @@ func (j *journal) Changed(c middleware.Change) {
 		}
 		j.logger.Log(context.Background(), level, "upstream changed", "state", s.Upstream.String())
 	case middleware.LimitsChanged:
+		tables := j.gate.Tables()
 		j.logger.Info("limits changed",
 			"initial", s.Limits.Initial, "initial_min", s.Limits.InitialMin, "initial_target", s.Limits.InitialTarget.String(),
 			"existing", s.Limits.Existing, "subset", s.Limits.Subset,
-			"max_wait", s.Limits.MaxWait.String(), "max_waiters", s.Limits.MaxWaiters)
+			"max_wait", s.Limits.MaxWait.String(), "max_waiters", s.Limits.MaxWaiters,
+			"table_limits", tables.Limits, "table_priorities", tables.Priorities)
 	case middleware.PauseChanged:
 		j.logger.Info("pause changed", "paused", s.Paused)
 	case middleware.DrainStarted:
@@ -166,11 +172,15 @@ func (j *journal) run() {
 
 func (j *journal) logLoss(l loss) {
 	attrs := append(permitFields(l.Permit),
+		slog.String("client", l.Client),
 		slog.String("reason", l.Reason.String()),
 		slog.Int("status", l.Status),
 		slog.Int64("bytes_sent", l.Bytes),
 		slog.Int64("held_ms", l.Held.Milliseconds()),
 	)
+	if l.RequestID != "" {
+		attrs = append(attrs, slog.String("request_id", l.RequestID))
+	}
 	if l.Cut != "" {
 		attrs = append(attrs, slog.String("cut", string(l.Cut)))
 	}

@@ -20,7 +20,7 @@ const namespace = "gatekeeper"
 func Instrument(g *middleware.Gate, reg prometheus.Registerer) error {
 	counters := newCounters()
 	all := append(counters.collectors, prometheus.CollectorFunc(gauges{g}.collect))
-	if err := registerAs(reg, "gate", "", all); err != nil {
+	if err := registerAs(reg, "gate", g.Status().Name, all); err != nil {
 		return err
 	}
 	g.Observe(counters)
@@ -29,11 +29,17 @@ func Instrument(g *middleware.Gate, reg prometheus.Registerer) error {
 
 // ForUpstream returns a registerer that labels series as [Instrument] labels
 // those of the gate of that name. Use it for the gate's collapser and quarantine.
+// The gate itself may be given either.
 func ForUpstream(reg prometheus.Registerer, name string) prometheus.Registerer {
-	if name == "" {
+	if has, _ := reg.(labelled); name == "" || name == has.name {
 		return reg
 	}
-	return prometheus.WrapRegistererWith(prometheus.Labels{"upstream": name}, reg)
+	return labelled{prometheus.WrapRegistererWith(prometheus.Labels{"upstream": name}, reg), name}
+}
+
+type labelled struct {
+	prometheus.Registerer
+	name string
 }
 
 // register registers all of cs, or none.

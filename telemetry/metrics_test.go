@@ -1,6 +1,7 @@
 package telemetry
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -149,6 +150,27 @@ func TestGatesShareARegistry(t *testing.T) {
 	})
 }
 
+func TestNamedGatesAreLabelled(t *testing.T) {
+	_, reg := instrumented(t, middleware.Options{Name: "eu"})
+	if err := errors.Join(
+		Instrument(newRig(t, middleware.Options{Name: "us"}).Gate, reg),
+		Instrument(newRig(t, middleware.Options{}).Gate, reg),
+	); err != nil {
+		t.Fatal(err)
+	}
+	expectSeries(t, reg, `paused{upstream="eu"} 0`, `paused{upstream="us"} 0`, "paused 0")
+
+	if err := Instrument(newRig(t, middleware.Options{Name: "eu"}).Gate, reg); err == nil || !strings.Contains(err.Error(), `another is named "eu"`) {
+		t.Errorf("a second gate of one name: got %v", err)
+	}
+
+	own := prometheus.NewPedanticRegistry()
+	if err := Instrument(newRig(t, middleware.Options{Name: "eu"}).Gate, ForUpstream(own, "eu")); err != nil {
+		t.Fatal(err)
+	}
+	expectSeries(t, own, `paused{upstream="eu"} 0`)
+}
+
 func TestCollapserAndQuarantineMetrics(t *testing.T) {
 	reg := prometheus.NewPedanticRegistry()
 	collapser, err := collapse.New(collapse.Options{})
@@ -184,7 +206,7 @@ func observeOne(o middleware.Observer, r *http.Request) {
 
 func TestObserversDoNotAllocate(t *testing.T) {
 	r := httptest.NewRequest(http.MethodGet, "/", nil)
-	for _, o := range []middleware.Observer{newCounters(), newJournal(slog.New(slog.DiscardHandler), false)} {
+	for _, o := range []middleware.Observer{newCounters(), newJournal(newRig(t, middleware.Options{}).Gate, slog.New(slog.DiscardHandler))} {
 		if got := testing.AllocsPerRun(100, func() { observeOne(o, r) }); got != 0 {
 			t.Errorf("%T allocates %v times a request, want 0", o, got)
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/admin"
+	"github.com/gatekeeper/gatekeeper/internal/diagnosis"
 	"github.com/gatekeeper/gatekeeper/internal/warm"
 )
 
@@ -17,17 +18,19 @@ const statusTimeout = 10 * time.Second
 const statusUsage = `Usage: gatekeeper status [--addr ADDRESS] [--upstream NAME] [--json]
 
 Shows the state of a running gate. The token, if the gate has one, is read from
-` + adminTokenVar + `.
+` + adminTokenVar + `. Of several shards it lists all, and shows the one in most
+trouble unless --upstream names another.
 
 `
 
 // A report is all that the status command asks a gate.
 type report struct {
 	admin.Status
-	Permits    admin.Permits     `json:"permits"`
-	Quarantine *admin.Quarantine `json:"quarantine,omitempty"`
-	Warm       *warm.Status      `json:"warm,omitempty"`
-	WarmError  string            `json:"warm_error,omitempty"`
+	Permits    admin.Permits       `json:"permits"`
+	Failures   []diagnosis.Failure `json:"failures"`
+	Quarantine *admin.Quarantine   `json:"quarantine,omitempty"`
+	Warm       *warm.Status        `json:"warm,omitempty"`
+	WarmError  string              `json:"warm_error,omitempty"`
 }
 
 func runStatus(ctx context.Context, args []string) error {
@@ -49,11 +52,15 @@ func runStatus(ctx context.Context, args []string) error {
 		return err
 	}
 	if *asJSON {
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(r)
+		return printJSON(r)
 	}
 	return r.print(os.Stdout)
+}
+
+func printJSON[T any](value T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }
 
 func (c adminClient) report(ctx context.Context) (r report, err error) {
@@ -61,11 +68,16 @@ func (c adminClient) report(ctx context.Context) (r report, err error) {
 	if err != nil {
 		return r, err
 	}
+	c.upstream = status.Name // if none was named, the one in most trouble
 	permits, err := fetch[admin.Permits](ctx, c, "permits")
 	if err != nil {
 		return r, err
 	}
-	r = report{Status: *status, Permits: *permits}
+	failures, err := fetch[admin.Failures](ctx, c, "failures")
+	if err != nil {
+		return r, err
+	}
+	r = report{Status: *status, Permits: *permits, Failures: failures.Failures}
 	if slices.Contains(r.Features, "quarantine") {
 		if r.Quarantine, err = fetch[admin.Quarantine](ctx, c, "quarantine"); err != nil {
 			return r, err

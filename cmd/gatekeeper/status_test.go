@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/admin"
+	"github.com/gatekeeper/gatekeeper/internal/diagnosis"
 	"github.com/gatekeeper/gatekeeper/internal/fleet"
 	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
@@ -71,10 +72,10 @@ func TestStatusCallsTheAddressThatAGateListensOn(t *testing.T) {
 func TestStatusListsReplicasAndKeepsNamesInert(t *testing.T) {
 	now := time.Now()
 	r := report{
-		Status: admin.Status{Time: now, Fleet: &fleet.Status{Name: "sync", Since: now.Add(-time.Minute), Replicas: []fleet.Replica{
+		Status: admin.Status{Report: diagnosis.Report{Time: now, Fleet: &fleet.Status{Name: "sync", Since: now.Add(-time.Minute), Replicas: []fleet.Replica{
 			{ID: "a", Self: true, Shares: fleet.Shares{Initial: fleet.Share{Held: 20, Demand: 24}}},
 			{ID: "b", Lost: true},
-		}}},
+		}}}},
 		Permits:    admin.Permits{Total: 1, Permits: []admin.Permit{{Table: "todos\x1b[2J\n"}}},
 		Quarantine: &admin.Quarantine{Total: 1, Entries: []admin.QuarantineEntry{{Client: "id:ann\t", Until: now.Add(12 * time.Hour)}}},
 	}

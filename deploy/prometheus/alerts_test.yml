@@ -39,6 +39,56 @@ tests:
             exp_annotations:
               summary: a has not reached its upstream for 2 minutes.
 
+  - name: one shard fails every request, and then freezes
+    interval: 1m
+    input_series:
+      - series: gatekeeper_finding{instance="a", upstream="eu", finding="requests_failing", level="critical"}
+        values: 0 1 1 0x3
+      - series: gatekeeper_finding{instance="a", upstream="eu", finding="upstream_frozen", level="critical"}
+        values: 0 0 0 1x3
+      - series: gatekeeper_finding{instance="a", upstream="us", finding="requests_failing", level="critical"}
+        values: 0x6
+    alert_rule_test:
+      - { alertname: GatekeeperRequestsFailing, eval_time: 2m, exp_alerts: [] }
+      - alertname: GatekeeperRequestsFailing
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, upstream: eu }
+            exp_annotations:
+              summary: Nearly every request through a (eu) has failed or gone unanswered for 2 minutes.
+
+  - name: one table fails, behind a proxy that is not trusted
+    interval: 1m
+    input_series:
+      - series: gatekeeper_finding{instance="a", finding="tables_failing", level="warning"}
+        values: 1x30
+      - series: gatekeeper_finding{instance="a", finding="untrusted_proxy", level="hint"}
+        values: 1x30
+    alert_rule_test:
+      - { alertname: GatekeeperTablesFailing, eval_time: 4m, exp_alerts: [] }
+      - alertname: GatekeeperTablesFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: Requests for some tables on a have failed or hung for 5 minutes. gatekeeper status names them.
+      - alertname: GatekeeperUntrustedProxy
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: a counts everybody behind a proxy as one client.
+
+  - name: a pause in a dry run holds nobody
+    interval: 1m
+    input_series:
+      - series: gatekeeper_paused{instance="a"}
+        values: 1x10
+      - series: gatekeeper_dry_run{instance="a"}
+        values: 1x10
+    alert_rule_test:
+      - { alertname: GatekeeperPaused, eval_time: 10m, exp_alerts: [] }
+
   - name: a queue that lasts
     interval: 1m
     input_series:

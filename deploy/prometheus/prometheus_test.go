@@ -175,7 +175,7 @@ func grafanaQueries(t *testing.T) (queries []string) {
 		Templating, Annotations struct{ List []query }
 		Panels                  []struct{ Targets []query }
 	}
-	filled := strings.NewReplacer("$job", ".+", "$instance", ".+", "$__rate_interval", "1m", "$__range", "1h").
+	filled := strings.NewReplacer("$job", ".+", "$instance", ".+", "$upstream", ".*", "$__rate_interval", "1m", "$__range", "1h").
 		Replace(read(t, "../grafana/gatekeeper.json"))
 	if err := json.Unmarshal([]byte(filled), &dashboard); err != nil || len(dashboard.Panels) == 0 {
 		t.Fatalf("the dashboard has no panels: %v", err)

@@ -22,8 +22,6 @@ import (
 
 // Options configures a [Server]. Gatherer and one shard are required.
 type Options struct {
-	Shard // used if Shards is empty
-
 	Shards   []Shard
 	Gatherer prometheus.Gatherer
 
@@ -42,7 +40,11 @@ type Options struct {
 	Version string
 
 	Profiler http.Handler // optional; served at /debug/pprof/, guarded like the API
-	Redeploy func()       // optional; restarts the demo's simulator
+
+	// These are the demo's buttons: one restarts its simulator, and one begins a
+	// switch to another.
+	Redeploy   func()
+	SwitchDemo func() error
 }
 
 // Server is the handler for the admin address.
@@ -55,11 +57,9 @@ type Server struct {
 
 // New returns a server that records each gate's history until it is closed.
 func New(opts Options) (*Server, error) {
-	if len(opts.Shards) == 0 {
-		opts.Shards = []Shard{opts.Shard}
-	}
-	if opts.Gatherer == nil || slices.ContainsFunc(opts.Shards, func(s Shard) bool { return s.Gate == nil }) {
-		return nil, errors.New("admin: Gatherer and each shard's Gate are required")
+	incomplete := func(s Shard) bool { return s.Gate == nil || s.Traffic == nil }
+	if opts.Gatherer == nil || len(opts.Shards) == 0 || slices.ContainsFunc(opts.Shards, incomplete) {
+		return nil, errors.New("admin: a Gatherer and a shard are required, and each shard needs its Gate and Traffic")
 	}
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	s := &Server{opts: opts}
@@ -79,7 +79,7 @@ func (s *Server) Unready() { s.unready.Store(true) }
 // Close stops recording history.
 func (s *Server) Close() {
 	for _, shard := range s.shards {
-		shard.monitor.stop()
+		shard.monitor.Close()
 	}
 }
 
@@ -99,6 +99,7 @@ func (s *Server) routes() http.Handler {
 	r.Route("/api", func(r chi.Router) {
 		r.Use(guard.data, guard.authorize)
 		r.Get("/status", s.getStatus)
+		r.Post("/explain", s.explain)
 		r.NotFound(s.serveShard)
 	})
 	if s.opts.Profiler != nil {

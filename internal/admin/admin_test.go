@@ -63,7 +63,7 @@ func TestPermitsAreListedAndEnded(t *testing.T) {
 		if busiest := got.Tables[0]; busiest.Name != "todos" || busiest.Classes["initial"] != 2 {
 			t.Errorf("the busiest table is %+v, want todos with 2", busiest)
 		}
-		r.expect("GET /api/permits?class=subset", "", http.StatusOK, `{"total":0,"permits":[],"tables":[]}`)
+		r.expect("GET /api/permits?class=subset", "", http.StatusOK, `{"total":0,"held":3,"permits":[],"tables":[]}`)
 		r.expect("GET /api/permits?class=first", "", http.StatusBadRequest, "initial, existing or subset")
 		r.expect("GET /api/permits?limit=-1", "", http.StatusBadRequest, "limit must be")
 

@@ -70,6 +70,12 @@ func (b *tab) click(selector string) {
 	b.do(chromedp.Click(chromedp.CSS(selector)))
 }
 
+// clickNth sends a click that is the nth of a quick series.
+func (b *tab) clickNth(selector string, n int) {
+	b.t.Helper()
+	b.eval(fmt.Sprintf(`document.querySelector(%q).dispatchEvent(new MouseEvent("click", {detail: %d}))`, selector, n))
+}
+
 // fill types over what a field holds.
 func (b *tab) fill(selector, text string) {
 	b.t.Helper()
@@ -99,6 +105,25 @@ func (b *tab) see(selector, text string) {
 		return nil
 	})
 }
+
+// faintText lists the text whose contrast is below the 4.5 to 1 of WCAG AA. It
+// lets a canvas blend the colours, in whatever notation they are.
+const faintText = `(() => {
+	const pen = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+	const paint = (colour, alpha) => {
+		Object.assign(pen, { fillStyle: colour, globalAlpha: alpha }).fillRect(0, 0, 1, 1);
+		const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map((c) => ((c / 255 + 0.055) / 1.055) ** 2.4);
+		return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+	};
+	const ancestry = (e) => (e ? [...ancestry(e.parentElement), getComputedStyle(e)] : []);
+	return [...document.querySelectorAll("body *:not([aria-disabled=true])")].filter((e) => {
+		if (!e.checkVisibility() || ![...e.childNodes].some((n) => n.nodeType === Node.TEXT_NODE && n.data.trim())) return false;
+		const styles = ancestry(e);
+		const back = styles.map((s) => paint(s.backgroundColor, 1)).at(-1);
+		const front = paint(styles.at(-1).color, styles.reduce((alpha, s) => alpha * s.opacity, 1));
+		return Math.max(back / front, front / back) < 4.5;
+	}).map((e) => e.textContent);
+})()`
 
 func (b *tab) prefer(scheme string) {
 	b.t.Helper()

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,30 +42,29 @@ func TestRedeployInTheDemoShowsAsItHappens(t *testing.T) {
 				b.capture("login")
 				b.fill("#token", token+"\n")
 			}
-			gatetest.Eventually(t, func() error {
-				if status, err := demo.Status(t.Context()); status.Shapes < 240 {
-					return fmt.Errorf("the demo has %d shapes: %w", status.Shapes, err)
-				}
-				return nil
-			})
-			b.see("#headline", "All clear")
+			b.see("#headline", "All clear: serving")
+			b.see("#sharing", "Requests saved")
 
 			b.click("#redeploy")
 			b.see("#headline", "Recovering from an upstream restart")
 			b.see("#recovery", " left")
+			b.capture("recovery")
 			b.see("#events", "Epoch 1")
 			b.see("#headline", "All clear")
 			b.see("#events li:first-child", "Backlog cleared")
 
 			b.click("#limits")
 			b.fill("[name=initial]", "0\n")
-			b.see("#dialog-error", "initial is 0")
+			b.see("#dialog-error", "“Initial” is 0")
 			b.fill("[name=initial]", "50\n")
 			b.see("#initial-limit", "50")
 			b.see("#events", "Limits: initial 300 → 50")
 
 			demo.Kill()
 			b.see("#headline", "The gate does not answer")
+			if got := b.eval(faintText); got != "" {
+				t.Errorf("stale text is too faint: %s", got)
+			}
 		})
 	}
 }
@@ -72,14 +72,14 @@ func TestRedeployInTheDemoShowsAsItHappens(t *testing.T) {
 const markup = "<script>window.ran=1</script><img src=x>"
 
 // busyRig has something in every panel, and markup wherever a client names it.
-func busyRig(t *testing.T) (*rig, *httptest.Server) {
+func busyRig(t *testing.T, run *atomic.Pointer[warm.Run]) (*rig, *httptest.Server) {
 	t.Helper()
 	policy := newPolicy(t, 1)
 	failCreation(policy, "id:"+markup, markup)
 	r := newRig(t, middleware.Options{}, Options{Shards: []Shard{{
 		Quarantine: policy,
 		Warm: func(context.Context) (warm.Status, error) {
-			return warm.Status{Mode: "auto", Shapes: 1600, Pending: 398, Run: &warm.Run{ID: 3, Active: true, Warmed: 1200, Failed: 2, Pending: 398}}, nil
+			return warm.Status{Mode: "auto", Shapes: 1600, Pending: 398, Run: run.Load()}, nil
 		},
 		Fleet: func() fleet.Status {
 			return fleet.Status{Name: "sync", Since: time.Now().Add(-time.Minute), Initial: 300, Subset: 64, Replicas: []fleet.Replica{
@@ -89,6 +89,7 @@ func busyRig(t *testing.T) (*rig, *httptest.Server) {
 		},
 	}}})
 	r.subscribe("table=" + url.QueryEscape(markup))
+	r.subscribe("takes=0s&status=404&table=stuck.project_documents_archive_of_" + url.QueryEscape(markup))
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
 	return r, server
@@ -96,9 +97,11 @@ func busyRig(t *testing.T) (*rig, *httptest.Server) {
 
 func TestDashboard(t *testing.T) {
 	t.Parallel()
-	r, server := busyRig(t)
+	var run atomic.Pointer[warm.Run]
+	run.Store(&warm.Run{ID: 3, Target: "http://green:3000", Started: time.Now(), Active: true, Warmed: 1200, Failed: 2, Pending: 398})
+	r, server := busyRig(t, &run)
 	gatetest.Eventually(t, func() error {
-		if n := len(r.shards[0].monitor.since(0)); n < 3 {
+		if n := len(r.shards[0].monitor.History(0)); n < 3 {
 			return fmt.Errorf("the history has %d samples", n)
 		}
 		return nil
@@ -119,7 +122,7 @@ func TestDashboard(t *testing.T) {
 	b.see("#cursor", "at ")
 
 	t.Log("every panel is filled, and names stay text")
-	for _, panel := range []string{"#permits", "#tables", "#quarantined"} {
+	for _, panel := range []string{"#permits", "#tables", "#waiting", "#failures", "#quarantined"} {
 		b.see(panel, markup)
 	}
 	b.see("#warm", "1,200 of 1,600")
@@ -137,13 +140,27 @@ func TestDashboard(t *testing.T) {
 		for _, width := range []int64{320, 390, 820, 1280} {
 			b.do(chromedp.EmulateViewport(width, 900))
 			b.capture(fmt.Sprint(scheme, "-", width))
-			if got := b.eval(`[...document.querySelectorAll("html, .card")].filter((e) => e.scrollWidth > e.clientWidth).length`); got != "0" {
-				t.Errorf("at %d pixels, %s boxes overflow", width, got)
+			if got := b.eval(`[...document.querySelectorAll("html, .card, .scrolls, .name")].filter((e) => e.scrollWidth > e.clientWidth).length`); got != "0" {
+				t.Errorf("at %d pixels, %s boxes or names overflow", width, got)
 			}
+		}
+		if got := b.eval(faintText); got != "" {
+			t.Errorf("in the %s theme this is too faint: %s", scheme, got)
 		}
 	}
 	if len(backgrounds) != 2 {
 		t.Errorf("light and dark share the background %v", backgrounds)
+	}
+
+	t.Log("a chart says which of its figures are totals")
+	b.do(chromedp.MouseEvent(chromedp.MouseMoved, 0, 0))
+	b.see("#answers .legend", "In all, over 1 min")
+	b.see("#answers .scale", "/s")
+
+	t.Log("a warming run in which all failed says so, where and why")
+	run.Store(&warm.Run{ID: 4, Target: "http://green:3000", Ended: time.Now(), Failed: 1600, Causes: []warm.Cause{{Text: "the upstream answered 500", Shapes: 1600}}})
+	for _, text := range []string{"Run 4\nFailed", "http://green:3000", "1,600 shapes: the upstream answered 500"} {
+		b.see("#warm", text)
 	}
 
 	t.Log("its buttons steer the gate")
@@ -162,13 +179,15 @@ func TestDashboard(t *testing.T) {
 		b.click("#dialog-confirm")
 		b.see(step.selector, step.text)
 	}
+	b.see("[role=status]", "Paused")
+	b.see("#refusals .legend", "draining0")
 	b.click("#pause")
 	b.see("#events", "Resumed")
 }
 
 func TestOtherPagesInTheBrowserGetNothing(t *testing.T) {
 	t.Parallel()
-	r, server := busyRig(t)
+	r, server := busyRig(t, new(atomic.Pointer[warm.Run]))
 	foreign := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<p>hello") }))
 	t.Cleanup(foreign.Close)
 

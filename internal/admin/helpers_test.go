@@ -2,11 +2,13 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -14,55 +16,69 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/gatekeeper/gatekeeper/internal/diagnosis"
 	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
 func TestMain(m *testing.M) { gatetest.Main(m) }
 
-// A rig is an admin server over a real gate, whose handler takes as long as the
-// request's "takes" parameter says, or else until it is ended.
+// A rig is an admin server over real gates. The first one's handler takes as long
+// as the request's "takes" parameter says, or else until it is ended, and then
+// answers with the "status" parameter.
 type rig struct {
 	*Server
 	t       *testing.T
 	gate    *middleware.Gate
 	handler http.Handler
-	log     bytes.Buffer // written on the caller's goroutine
+	log     bytes.Buffer // read it only while no finding is due to be logged
 	clients sync.WaitGroup
+	sent    int // requests, which are numbered from req-1
 }
 
 func newRig(t *testing.T, gateOpts middleware.Options, opts Options) *rig {
 	t.Helper()
-	gate, err := middleware.New(gateOpts)
-	if err != nil {
-		t.Fatal(err)
-	}
-	r := &rig{t: t, gate: gate}
-	r.handler = gate.Handler(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) {
-		takes, err := time.ParseDuration(req.URL.Query().Get("takes"))
-		if err != nil {
-			takes = time.Hour
-		}
-		select {
-		case <-time.After(takes):
-		case <-req.Context().Done():
-		}
-	}))
 	if opts.Shards == nil {
 		opts.Shards = []Shard{{}}
 	}
-	opts.Shards[0].Gate = gate
+	for i := range opts.Shards {
+		gate, err := middleware.New(gateOpts)
+		if err != nil {
+			t.Fatal(err)
+		}
+		opts.Shards[i].Gate, opts.Shards[i].Traffic = gate, diagnosis.NewTraffic(gate, nil)
+	}
+	first := opts.Shards[0]
+	r := &rig{t: t, gate: first.Gate, handler: first.Traffic.Handler(first.Gate.Handler(http.HandlerFunc(upstream)))}
 	opts.Gatherer, opts.Logger = prometheus.NewRegistry(), slog.New(slog.NewTextHandler(&r.log, nil))
+	var err error
 	if r.Server, err = New(opts); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		_ = gate.Drain(t.Context()) // which has ended, so the holders are cut
+		_ = r.gate.Drain(t.Context()) // which has ended, so the holders are cut
 		r.clients.Wait()
-		_ = gate.Drain(context.Background())
+		_ = r.gate.Drain(context.Background())
 		r.Close()
 	})
 	return r
+}
+
+func upstream(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path == "/v1/health" {
+		return
+	}
+	takes, err := time.ParseDuration(r.URL.Query().Get("takes"))
+	if err != nil {
+		takes = time.Hour
+	}
+	select {
+	case <-time.After(takes):
+		status, _ := strconv.Atoi(r.URL.Query().Get("status"))
+		w.Header().Set("Electric-Handle", "h")
+		w.WriteHeader(cmp.Or(status, http.StatusOK))
+	case <-r.Context().Done():
+	}
 }
 
 // subscribe sends a first request for the shape that query defines.
@@ -71,6 +87,8 @@ func (r *rig) subscribe(query string) { r.subscribeFrom("192.0.2.1", query) }
 func (r *rig) subscribeFrom(client, query string) {
 	req := httptest.NewRequestWithContext(r.t.Context(), http.MethodGet, "/v1/shape?offset=-1&"+query, nil)
 	req.RemoteAddr = client + ":1234"
+	r.sent++
+	req.Header.Set("X-Request-Id", "req-"+strconv.Itoa(r.sent))
 	r.clients.Go(func() { r.handler.ServeHTTP(httptest.NewRecorder(), req) })
 }
 

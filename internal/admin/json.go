@@ -7,13 +7,14 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"math"
 	"net/http"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/admission"
 )
 
 const maxBodyBytes = 4 << 10
@@ -82,12 +83,17 @@ func overlay[T any](body []byte, settings *T) error {
 		if string(values[name]) != "null" && json.Unmarshal(values[name], field.Addr().Interface()) == nil {
 			continue
 		}
-		if field.Type() == reflect.TypeFor[Duration]() {
-			return fmt.Errorf(`%s must be a duration, such as "20s" or "12h"`, name)
-		}
-		return fmt.Errorf("%s must be a whole number", name)
+		return fmt.Errorf("%s must be %s", name, expected[field.Type()])
 	}
 	return nil
+}
+
+// expected tells what a setting of each type takes.
+var expected = map[reflect.Type]string{
+	reflect.TypeFor[int]():                         "a whole number",
+	reflect.TypeFor[Duration]():                    `a duration, such as "20s" or "12h"`,
+	reflect.TypeFor[ByTable[int]]():                "a whole number for each table that it names",
+	reflect.TypeFor[ByTable[admission.Priority]](): "high, normal or low for each table that it names",
 }
 
 // queryInt reads an optional query parameter that must lie between 0 and most.
@@ -117,6 +123,3 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	*d = Duration(parsed)
 	return err
 }
-
-// seconds gives a measured duration to the millisecond.
-func seconds(d time.Duration) float64 { return math.Round(d.Seconds()*1000) / 1000 }

@@ -22,8 +22,10 @@ var (
 func (s *Server) metrics() http.Handler {
 	own := prometheus.NewRegistry()
 	for _, shard := range s.shards {
+		reg := telemetry.ForUpstream(own, shard.Name)
+		reg.MustRegister(shard.monitor)
 		if shard.Fleet != nil {
-			telemetry.ForUpstream(own, shard.Name).MustRegister(fleetCollector(shard.Fleet))
+			reg.MustRegister(fleetCollector(shard.Fleet))
 		}
 	}
 	// One collector's failure must not hide the gate's other metrics.

@@ -14,18 +14,16 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/internal/diagnosis"
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
-const (
-	defaultListed = 100
-	maxListed     = 100_000
-	maxTables     = 10
-)
+const maxTables = 10
 
 // Permits is the answer to GET /api/permits.
 type Permits struct {
-	Total   int      `json:"total"`   // holders of the class asked for, listed or not
+	Total   int      `json:"total"`   // holders that match, listed or not
+	Held    int      `json:"held"`    // holders in all
 	Permits []Permit `json:"permits"` // oldest first
 	Tables  []Table  `json:"tables"`  // busiest first
 }
@@ -36,6 +34,8 @@ type Permit struct {
 	Class         string  `json:"class"`
 	Table         string  `json:"table"` // or the path; a client's text
 	Key           string  `json:"key"`
+	Client        string  `json:"client"`
+	RequestID     string  `json:"request_id,omitempty"`
 	AgeSeconds    float64 `json:"age_seconds"`
 	WaitedSeconds float64 `json:"waited_seconds"`
 	Status        int     `json:"status"` // 0 until the upstream's headers
@@ -51,22 +51,27 @@ type Table struct {
 }
 
 func (s *shard) getPermits(w http.ResponseWriter, r *http.Request) {
-	limit, err := queryInt(r, "limit", defaultListed, maxListed)
+	search, err := searchOf(r)
 	if err != nil {
 		writeBadRequest(w, err)
 		return
 	}
-	holders, err := ofClass(s.Gate.Permits(), r.URL.Query().Get("class"))
+	all := s.Gate.Permits()
+	holders, err := ofClass(all, r.URL.Query().Get("class"))
 	if err != nil {
 		writeBadRequest(w, err)
 		return
 	}
+	holders = keep(search, holders, func(p middleware.Permit) []string {
+		return []string{p.Client, p.RequestID, p.Name, p.Table, p.Key.String()}
+	})
 
-	answer := Permits{Total: len(holders), Permits: []Permit{}, Tables: busiestTables(holders)}
-	for _, p := range holders[:min(len(holders), int(limit))] {
+	answer := Permits{Total: len(holders), Held: len(all), Permits: []Permit{}, Tables: busiestTables(holders)}
+	for _, p := range page(search, holders) {
 		answer.Permits = append(answer.Permits, Permit{
-			ID: p.ID, Class: p.Class.String(), Table: p.Name, Key: p.Key.String(),
-			AgeSeconds: seconds(time.Since(p.Since)), WaitedSeconds: seconds(p.Waited),
+			ID: s.idBase + p.ID, Class: p.Class.String(), Table: diagnosis.TableLabel(p.Table, p.Name), Key: p.Key.String(),
+			Client: p.Client, RequestID: p.RequestID,
+			AgeSeconds: diagnosis.Seconds(time.Since(p.Since)), WaitedSeconds: diagnosis.Seconds(p.Waited),
 			Status: p.Status, BytesSent: p.Bytes, Background: p.Background,
 		})
 	}
@@ -79,8 +84,8 @@ func (s *shard) endPermit(w http.ResponseWriter, r *http.Request) {
 		writeBadRequest(w, errors.New("a permit's id is a whole number, as /api/permits lists it"))
 		return
 	}
-	if !s.Gate.End(id) {
-		writeProblem(w, http.StatusNotFound, "not_found", "that permit is not held; it may have just been released")
+	if id < s.idBase || !s.Gate.End(id-s.idBase) {
+		writeProblem(w, http.StatusNotFound, "not_found", "that permit is not held; it was released, or the gate has restarted")
 		return
 	}
 	s.logChange(r, "end_permit", slog.Uint64("permit", id))
@@ -103,13 +108,14 @@ func ofClass(holders []middleware.Permit, name string) ([]middleware.Permit, err
 func busiestTables(holders []middleware.Permit) []Table {
 	byName := make(map[string]Table)
 	for _, p := range holders {
-		t, ok := byName[p.Name]
+		name := diagnosis.TableLabel(p.Table, p.Name)
+		t, ok := byName[name]
 		if !ok {
-			t = Table{Name: p.Name, Classes: make(map[string]int)}
+			t = Table{Name: name, Classes: make(map[string]int)}
 		}
 		t.Permits++
 		t.Classes[p.Class.String()]++
-		byName[p.Name] = t
+		byName[name] = t
 	}
 	tables := slices.AppendSeq([]Table{}, maps.Values(byName))
 	slices.SortFunc(tables, func(a, b Table) int { return cmp.Or(b.Permits-a.Permits, strings.Compare(a.Name, b.Name)) })

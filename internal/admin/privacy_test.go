@@ -63,7 +63,7 @@ func TestFailuresRevealNoCredentialOrQueryValue(t *testing.T) {
 	silent := make(chan string)
 	go func() { silent <- ask("silent") }()
 	<-held
-	for _, path := range []string{"/metrics", "/api/status", "/api/permits", "/api/history", "/api/quarantine"} {
+	for _, path := range []string{"/metrics", "/api/status", "/api/permits", "/api/failures", "/api/history", "/api/quarantine"} {
 		body, err := gate.Admin(t.Context(), http.MethodGet, path, "")
 		if err != nil {
 			t.Fatal(err)
@@ -90,7 +90,7 @@ func TestFailuresRevealNoCredentialOrQueryValue(t *testing.T) {
 	}
 	// An empty source would pass too.
 	for source, want := range map[string]string{
-		"answers": "quarantined", "/api/permits": "silent", "/api/quarantine": "broken", "log": "response lost", "spans": "gatekeeper.permit",
+		"answers": "quarantined", "/api/permits": "silent", "/api/failures": "broken", "/api/quarantine": "broken", "log": "response lost", "spans": "gatekeeper.permit",
 	} {
 		if !strings.Contains(told[source], want) {
 			t.Errorf("%s lacks %q:\n%s", source, want, told[source])

@@ -14,7 +14,7 @@ import (
 type Quarantine struct {
 	Limits  QuarantineLimits  `json:"limits"`
 	Rules   []QuarantineRule  `json:"rules"`
-	Total   int               `json:"total"`   // refused now, listed or not
+	Total   int               `json:"total"`   // that are refused now and match, listed or not
 	Entries []QuarantineEntry `json:"entries"` // longest wait first
 }
 
@@ -45,22 +45,25 @@ type QuarantineEntry struct {
 }
 
 var quarantineNames = strings.NewReplacer(
-	"NewShapeRefillEvery", "new_shape_refill_every", "NewShapeBurst", "new_shape_burst",
+	"quarantine: ", "", "NewShapeRefillEvery", "new_shape_refill_every", "NewShapeBurst", "new_shape_burst",
 	"RefillEvery", "refill_every", "Burst", "burst",
 )
 
 func (s *shard) getQuarantine(w http.ResponseWriter, r *http.Request) {
-	limit, err := queryInt(r, "limit", defaultListed, maxListed)
+	search, err := searchOf(r)
 	if err != nil {
 		writeBadRequest(w, err)
 		return
 	}
-	entries := s.Quarantine.List()
+	entries := keep(search, s.Quarantine.List(), func(e quarantine.Entry) []string {
+		listed := entryOf(e)
+		return []string{listed.Client, listed.Table, listed.Key}
+	})
 	answer := Quarantine{Limits: s.quarantineLimits(), Total: len(entries), Entries: []QuarantineEntry{}}
 	for _, stats := range s.Quarantine.Stats() {
 		answer.Rules = append(answer.Rules, QuarantineRule(stats))
 	}
-	for _, e := range entries[:min(len(entries), int(limit))] {
+	for _, e := range page(search, entries) {
 		answer.Entries = append(answer.Entries, entryOf(e))
 	}
 	writeJSON(w, http.StatusOK, answer)
@@ -70,22 +73,28 @@ func (s *shard) patchQuarantine(w http.ResponseWriter, r *http.Request) {
 	patch(s, w, r, "set_quarantine", s.quarantineLimits, s.setQuarantineLimits)
 }
 
-// liftQuarantine refills the budgets of a client, of a shape, or of the pair.
-// A misspelt parameter is an error, since ignoring it would lift more.
+// liftQuarantine refills the budgets of a client, of a shape, or of the pair,
+// under one rule or both. A misspelt parameter is an error, since ignoring it
+// would lift more.
 func (s *shard) liftQuarantine(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	client, key := query.Get("client"), strings.ToLower(query.Get("key"))
+	rule := quarantine.Rule(strings.ToLower(query.Get("rule")))
 	all := strings.EqualFold(query.Get("all"), "true")
-	for _, known := range []string{"client", "key", "all", shardParam} {
+	for _, known := range []string{"client", "key", "rule", "all", shardParam} {
 		query.Del(known)
 	}
 	if len(query) > 0 || client == "" && key == "" && !all {
 		writeBadRequest(w, errors.New("say what to lift: client, key or both, as they are listed, or all=true"))
 		return
 	}
+	if rule != "" && rule != quarantine.Failures && rule != quarantine.NewShapes {
+		writeBadRequest(w, errors.New("rule must be failures or new_shapes"))
+		return
+	}
 	lifted := s.Quarantine.Lift(func(e quarantine.Entry) bool {
 		listed := entryOf(e)
-		return (client == "" || client == listed.Client) && (key == "" || key == listed.Key)
+		return (client == "" || client == listed.Client) && (key == "" || key == listed.Key) && (rule == "" || rule == e.Rule)
 	})
 	s.logChange(r, "lift_quarantine", slog.String("client", client), slog.String("key", key), slog.Int("lifted", lifted))
 	writeJSON(w, http.StatusOK, map[string]int{"lifted": lifted})
@@ -98,8 +107,12 @@ func (s *shard) quarantineLimits() QuarantineLimits {
 
 func (s *shard) setQuarantineLimits(l QuarantineLimits) error {
 	// The library reads zero as its default, which is not what anyone means here.
-	if l.RefillEvery <= 0 || l.NewShapeRefillEvery <= 0 {
-		return errors.New("refill_every and new_shape_refill_every must be above 0; a burst of 0 turns a rule off")
+	const positive = " must be above 0; a burst of 0 turns a rule off"
+	if l.RefillEvery <= 0 {
+		return errors.New("refill_every" + positive)
+	}
+	if l.NewShapeRefillEvery <= 0 {
+		return errors.New("new_shape_refill_every" + positive)
 	}
 	return renameFields(quarantineNames, s.Quarantine.SetLimits(quarantine.Limits{
 		Burst: l.Burst, RefillEvery: time.Duration(l.RefillEvery),

@@ -8,11 +8,19 @@ export function setToken(value) {
   token = value.trim();
 }
 
+/** The shard that the page shows. It is kept in the address, so that it can be linked to. */
+export const shard = () => new URLSearchParams(location.hash.slice(1)).get("upstream") ?? "";
+
+export const linkTo = (upstream) => `#${new URLSearchParams({ upstream })}`;
+
+export const get = (path, query) => api("GET", path, { query });
+
 /** Resolves to the answer's JSON. A refusal rejects with its message and code. */
-export async function api(method, path, body) {
+export async function api(method, path, { query, body } = {}) {
   const headers = { "Content-Type": "application/json" };
   if (token) headers.Authorization = `Bearer ${token}`;
-  const response = await fetch(`api/${path}`, {
+  const params = Object.entries({ upstream: shard(), ...query }).filter(([, value]) => value !== "");
+  const response = await fetch(`api/${path}?${new URLSearchParams(params)}`, {
     method,
     headers,
     body: JSON.stringify(body),

@@ -19,8 +19,8 @@ const GAP_MS = 5000;
 export class Chart {
   /**
    * Each series has a label, a tone and a function from a sample to its value.
-   * A bound is a limit, drawn dashed. A tally counts events, so its legend
-   * gives the window's sum. onCursor gets the pointer's place in the window,
+   * A bound is a limit, drawn dashed. A tally counts events: it is drawn by the
+   * second, and its legend gives the window's sum. onCursor gets the pointer's place in the window,
    * from 0 to 1, or null.
    */
   constructor(title, series, onCursor) {
@@ -34,6 +34,8 @@ export class Chart {
     this.epochs = svg("path", { class: "epochs" });
     this.cursor = svg("path", { class: "cursor" });
     this.top = element("span");
+    this.tally = series[0].tally;
+    this.scope = element("em");
 
     const style = (s) => ({ "data-tone": s.tone, class: s.bound ? "bound" : "" });
     const picture = svg("svg",
@@ -52,7 +54,7 @@ export class Chart {
       },
       onpointerleave: () => onCursor(null),
     }, picture, element("div", { class: "scale" }, this.top, element("span", {}, "0")));
-    const legend = element("figcaption", { class: "legend" },
+    const legend = element("figcaption", { class: "legend" }, this.scope,
       ...this.series.map((s) => element("span", style(s), s.label, s.reading)));
     this.node = element("figure", { class: "chart" }, legend, plot);
   }
@@ -80,7 +82,8 @@ export class Chart {
       .map((run) => `${upright(run[0].time - 1000)}H${x(run.at(-1).time)}V0Z`));
     setPath(this.epochs, epochs.map(upright));
     setPath(this.cursor, pointed ? [upright(pointed.time)] : []);
-    this.top.textContent = peak > 0 ? brief(top) : "";
+    this.top.textContent = peak > 0 ? brief(top) + (this.tally ? "/s" : "") : "";
+    if (this.tally) this.scope.textContent = pointed ? "In that second" : `In all, over ${number((to - from) / 60_000)} min`;
   }
 }
 

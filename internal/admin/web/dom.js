@@ -32,8 +32,19 @@ export function setTexts(texts) {
  * Makes parent's children look like rows, and keeps the nodes that already do.
  * A button thus keeps its focus, and a click in progress, while its row ticks.
  * Rows with listeners need a data-key that tells what the listeners act on.
+ *
+ * If the focused row goes, its list takes the focus. The next row does not, or a
+ * key that was meant for one client would fall on another.
  */
 export function setRows(parent, rows) {
+  const focusedRow = [...parent.children].find((row) => row.contains(document.activeElement));
+  mergeRows(parent, rows);
+  if (!focusedRow || parent.contains(document.activeElement)) return;
+  const same = [...parent.children].find((row) => row.dataset.key === focusedRow.dataset.key);
+  (same?.querySelector("a, button") ?? parent.closest(".list"))?.focus({ preventScroll: true });
+}
+
+function mergeRows(parent, rows) {
   const keys = new Set(rows.map((row) => row.dataset.key));
   for (const old of [...parent.children]) {
     if (!keys.has(old.dataset.key)) old.remove();

@@ -18,7 +18,7 @@ function replicaRow(replica) {
   const share = ({ held, demand }) =>
     element("td", { class: "number" }, number(held), element("small", {}, `wants ${number(demand)}`));
   return element("tr", {},
-    element("td", { class: "name dot", title: replica.id, "data-tone": replica.lost ? "down" : "up" },
+    element("td", { class: "name dot", "data-tone": replica.lost ? "down" : "up" },
       replica.id,
       element("small", {}, replica.self ? "this gate" : replica.lost ? "lost" : "serving")),
     share(replica.initial),

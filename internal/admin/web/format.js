@@ -6,6 +6,8 @@ export const brief = (n) => n.toLocaleString("en-US", { notation: "compact" });
 
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
+export const tableName = (name) => name || "(no table)";
+
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 
 /** A duration in seconds, rounded as in the headline: "45 s", "3 min". */
@@ -19,7 +21,7 @@ export function span(seconds) {
 export const between = (from, to) => span((new Date(to) - new Date(from)) / 1000);
 
 export function bytes(n) {
-  if (n < 1e3) return `${n} B`;
-  if (n < 1e6) return `${(n / 1e3).toFixed(1)} kB`;
-  return `${(n / 1e6).toFixed(1)} MB`;
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, n)) / 10));
+  return `${(n / 1024 ** power).toLocaleString("en-US", { maximumFractionDigits: 1 })} ${units[power]}`;
 }

@@ -1,35 +1,38 @@
 // Polls the admin API once a second, and hands each answer to its part of the
 // page. Polling needs no reconnection logic, and passes through any proxy.
 
-import { api, setToken } from "./api.js";
+import { get, setToken, shard } from "./api.js";
 import { showControls } from "./controls.js";
 import { byId, setTexts } from "./dom.js";
+import { refreshFailures } from "./failures.js";
 import { showFleet } from "./fleet.js";
 import { showOffline, showOverview } from "./overview.js";
+import { nextRefresh, refreshSoon } from "./pace.js";
 import { refreshPermits } from "./permits.js";
 import { refreshQuarantine } from "./quarantine.js";
-import { latest, showTimeline } from "./timeline.js";
+import { showShards } from "./shards.js";
+import { showSharing } from "./sharing.js";
+import { showSwitch } from "./switch.js";
+import { showTables } from "./tables.js";
+import { refreshTimeline } from "./timeline.js";
 import { refreshWarm } from "./warm.js";
-
-const INTERVAL_MS = 1000;
 
 let lastHeard;
 
+onhashchange = () => {
+  byId("dialog").close(); // it was about another shard
+  refreshSoon();
+};
+
 async function refresh() {
-  const status = await api("GET", "status");
+  const status = await get("status");
   const has = (feature) => status.features.includes(feature);
-  const [samples] = await Promise.all([
-    api("GET", `history?since=${latest()}`),
-    refreshPermits(),
-    has("quarantine") && refreshQuarantine(status),
-  ]);
+  showShards(status);
+  await Promise.all([refreshTimeline(status), refreshPermits(), refreshFailures(), has("quarantine") && refreshQuarantine(status)]);
   byId("quarantine").hidden = !has("quarantine");
   byId("warm").hidden = !has("warm");
   if (has("warm")) refreshWarm(status); // not awaited: its database may be the trouble
-  showOverview(status);
-  showControls(status);
-  showTimeline(status, samples);
-  showFleet(status);
+  for (const showPart of [showOverview, showControls, showSwitch, showTables, showSharing, showFleet]) showPart(status);
   lastHeard = status.time;
 }
 
@@ -66,8 +69,12 @@ for (let entered = false; ;) {
       entered = true;
       continue;
     }
+    if (error.code === "unknown_upstream" && shard()) {
+      history.replaceState(null, "", "#"); // a link to a shard that is gone
+      continue;
+    }
     showOffline(error, lastHeard);
     show("stale");
   }
-  await new Promise((resolve) => setTimeout(resolve, INTERVAL_MS));
+  await nextRefresh();
 }

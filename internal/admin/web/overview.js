@@ -4,7 +4,7 @@ import { byId, element, setRows, setTexts } from "./dom.js";
 import { between, clock, count, number, span } from "./format.js";
 
 export function showOverview(status) {
-  showSummary(status.summary);
+  showSummary(status.summary, status.findings.slice(1));
   showRecovery(status.recovery);
   setTexts({
     version: status.version,
@@ -13,7 +13,8 @@ export function showOverview(status) {
     "epoch-number": number(status.epoch),
     "epoch-since": `began ${between(status.epoch_started, status.time)} ago`,
     shapes: number(status.shapes),
-    shared: number(status.shared_polls),
+    doubted: status.doubted + status.checks > 0 ? `${number(status.doubted)} doubted, ${count(status.checks, "check")} now` : "none doubted",
+    failed: number(status.last_minute.answers.failed),
   });
   byId("upstream").className = "dot";
   byId("upstream").dataset.tone = status.upstream;
@@ -27,6 +28,7 @@ export function showOverview(status) {
 /** Says that the figures on the page are old, since they would mislead. */
 export function showOffline(error, lastHeard) {
   showSummary({
+    code: "offline",
     level: "critical",
     headline: "The gate does not answer this page.",
     advice: `${lastHeard ? `What you see is from ${clock(lastHeard)}. ` : ""}Trying again every second. (${error.message})`,
@@ -34,9 +36,13 @@ export function showOffline(error, lastHeard) {
   showRecovery(null);
 }
 
-function showSummary({ level, headline, advice }) {
-  byId("hero").dataset.tone = level;
+function showSummary({ code, level, headline, advice }, others = []) {
+  // A screen reader hears of each new finding, and not of each figure that ticks.
+  if (byId("hero").dataset.finding !== code) setTexts({ announcement: headline });
+  Object.assign(byId("hero").dataset, { finding: code, tone: level });
   setTexts({ headline, advice });
+  setRows(byId("findings"), others.map((finding) =>
+    element("li", { class: "dot", "data-tone": finding.level }, element("b", {}, finding.headline), " ", finding.advice)));
   document.title = `${headline} · Gatekeeper`;
 }
 

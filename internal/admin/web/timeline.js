@@ -1,8 +1,9 @@
-// Everything that is drawn over time: a card for each class, and the refusals.
+// Everything that is drawn over time: a card for each class, the answers and the refusals.
 
+import { get, shard } from "./api.js";
 import { Axis, Chart } from "./chart.js";
 import { byId, element, setTexts } from "./dom.js";
-import { clock, number } from "./format.js";
+import { clock, count, number } from "./format.js";
 
 const MAX_SAMPLES = 900;
 
@@ -12,9 +13,12 @@ const CLASSES = [
   { name: "subset", purpose: "queries the database" },
 ];
 
+const STATUSES = { "2xx": "ok", "3xx": "existing", "4xx": "warning", "5xx": "critical", cut: "subset" };
+
 const REASONS = { full: "subset", timeout: "warning", upstream: "critical", draining: "muted", quarantined: "existing" };
 
 let samples = [];
+let sampled; // the shard that they are of
 let current; // the status, in the form of a sample
 let epochs = [];
 let cursor = null; // from 0 to 1 while the pointer is over a chart
@@ -22,29 +26,32 @@ const drawn = []; // the charts and axes
 
 const cards = CLASSES.map(classCard);
 byId("classes").append(...cards.map((card) => card.node));
-byId("refusals").append(
-  chart("Refusals a second, by reason", Object.entries(REASONS).map(([label, tone]) =>
-    ({ label, tone, tally: true, value: (s) => s.refused?.[label] ?? 0 }))),
-  axis());
+byId("answers").append(tallies("Answers a second, by status", "answers", STATUSES), axis());
+byId("refusals").append(tallies("Refusals a second, by reason", "refused", REASONS), axis());
 byId("range").onchange = draw;
 
 /** The time of the latest sample, after which to ask for more. */
-export const latest = () => samples.at(-1)?.time ?? 0;
+const latest = () => samples.at(-1)?.time ?? 0;
 
-export function showTimeline(status, fresh) {
+export async function refreshTimeline(status) {
+  if (sampled !== shard()) [sampled, samples] = [shard(), []];
+  const fresh = await get("history", { since: latest() });
   samples = [...samples, ...fresh.filter((s) => s.time > latest())].slice(-MAX_SAMPLES);
   current = { classes: status.classes, adaptive_limit: status.classes[0].adaptive_limit ?? 0 };
   epochs = status.events.filter((e) => e.kind === "epoch").map((e) => Date.parse(e.time));
   if (!byId("range").querySelector(":checked")) chooseRange();
 
   status.classes.forEach((c, i) => cards[i].show(c));
-  setTexts({ "refusals-note": status.dry_run ? "a second, if this were no dry run" : "a second, by reason" });
+  setTexts({
+    "refusals-note": status.dry_run ? "if this were no dry run" : "by reason",
+    traded: status.last_minute.traded > 0 ? `${count(status.last_minute.traded, "download")} traded for existing permits in the last minute` : "",
+  });
   draw();
 }
 
 /** Opens on the shortest range that shows all the trouble that the gate remembers. */
 function chooseRange() {
-  const trouble = samples.find((s) => s.refused || s.upstream !== "up" || s.classes.some((c) => c.waiting > 0));
+  const trouble = samples.find((s) => s.refused || s.answers?.failed || s.upstream !== "up" || s.classes.some((c) => c.waiting > 0));
   const minutes = (latest() - (trouble?.time ?? latest())) / 60_000;
   const choices = [...byId("range").elements];
   (choices.find((choice) => choice.value >= minutes) ?? choices.at(-1)).checked = true;
@@ -87,7 +94,8 @@ function classCard({ name, purpose }, i) {
       meter,
       chart(`${name} permits in use`, held),
       chart(`${name} requests waiting`, queued),
-      axis()),
+      axis(),
+      name === "initial" ? element("small", { id: "traded" }) : ""),
     show(c) {
       inUse.textContent = number(c.in_use);
       limit.textContent = number(c.limit);
@@ -96,6 +104,10 @@ function classCard({ name, purpose }, i) {
       meter.value = c.in_use / Math.max(1, c.limit);
     },
   };
+}
+
+function tallies(title, field, tones) {
+  return chart(title, Object.entries(tones).map(([label, tone]) => ({ label, tone, tally: true, value: (s) => s[field]?.[label] ?? 0 })));
 }
 
 function chart(title, series) {

@@ -1,6 +1,7 @@
 // The recorded shapes, and the latest run that warmed them.
 
-import { api } from "./api.js";
+import { get, shard } from "./api.js";
+import { fact } from "./cells.js";
 import { byId, element, setRows, setTexts } from "./dom.js";
 import { between, count, number } from "./format.js";
 
@@ -9,8 +10,10 @@ let asking = false; // slow answers must not use up the browser's connections
 export async function refreshWarm({ time }) {
   if (asking) return;
   asking = true;
+  const asked = shard();
   try {
-    show(await api("GET", "warm"), time);
+    const warm = await get("warm");
+    if (asked === shard()) show(warm, time);
   } catch (error) {
     setTexts({ "warm-error": `Not up to date: ${error.message}.` });
   } finally {
@@ -18,23 +21,30 @@ export async function refreshWarm({ time }) {
   }
 }
 
-function show({ mode, shapes, last_finished: finished, run }, now) {
-  setTexts({ "warm-error": "", "warm-note": `${mode} · ${count(shapes, "shape")} recorded` });
-  const facts = [fact("Last finished run", finished ? `${between(finished, now)} ago` : "None yet")];
-
+function show({ mode, shapes, unrecorded, run }, now) {
+  setTexts({
+    "warm-note": `${mode} · ${count(shapes, "shape")} recorded`,
+    "warm-error": [run?.problem, unrecorded].filter(Boolean).join("\n"),
+    "warm-target": run ? `Target: ${run.target}` : "",
+  });
+  setRows(byId("warm-causes"), (run?.causes ?? []).map((cause) => element("li", {}, `${count(cause.shapes, "shape")}: ${cause.text}`)));
   byId("warm-bar").hidden = !run;
-  if (run) {
-    const total = run.warmed + run.failed + run.pending;
-    byId("warm-bar").value = (total - run.pending) / Math.max(1, total);
-    byId("warm-bar").dataset.tone = run.failed > 0 ? "warning" : "ok";
-    facts.push(
-      fact(`Run ${run.id}`, run.ended ? "Ended" : run.active ? "Running" : "Unfinished"),
-      fact("Warmed", `${number(run.warmed)} of ${number(total)}`, `${number(run.failed)} failed`),
-      fact("Pending", number(run.pending), `${number(run.retrying)} to retry`));
-  }
-  setRows(byId("warm-facts"), facts);
+  if (!run) return setRows(byId("warm-facts"), [fact("Last run", "None yet")]);
+
+  const total = run.warmed + run.failed + run.pending;
+  const [state, tone] = outcome(run);
+  byId("warm-bar").value = (total - run.pending) / Math.max(1, total);
+  byId("warm-bar").dataset.tone = tone;
+  setRows(byId("warm-facts"), [
+    fact(`Run ${run.id}`, state, run.ended ? `${between(run.ended, now)} ago` : `began ${between(run.started, now)} ago`),
+    fact("Warmed", `${number(run.warmed)} of ${number(total)}`, `${number(run.failed)} failed`),
+    fact("Pending", number(run.pending), `${number(run.retrying)} to retry`),
+  ]);
 }
 
-function fact(name, ...values) {
-  return element("div", {}, element("dt", {}, name), ...values.map((value) => element("dd", {}, value)));
+function outcome({ ended, active, warmed, failed, problem }) {
+  if (active && !ended) return ["Running", failed > 0 ? "warning" : "ok"];
+  if (problem || (failed > 0 && warmed === 0)) return ["Failed", "critical"];
+  if (!ended) return ["Unfinished", "warning"];
+  return failed > 0 ? ["Partly failed", "warning"] : ["Finished", "ok"];
 }

@@ -1,10 +1,11 @@
-package admin
+package diagnosis
 
 import (
 	"fmt"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/internal/words"
 	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
@@ -17,6 +18,10 @@ const (
 	// With no creation finished for this long, the measured rate means nothing.
 	stuckAfter = 15 * time.Second
 
+	// There is no estimate until the backlog has grown by no more than a tenth in
+	// this long: before that, most of its clients are still on their way.
+	steadyFor = 2 * time.Second
+
 	// A backlog that begins within this long of an epoch is put down to it.
 	epochShadow = time.Minute
 )
@@ -28,8 +33,10 @@ type Recovery struct {
 	Creations  int       `json:"creations"` // finished since it started
 	Progress   float64   `json:"progress"`  // from 0 to 1
 
-	// SecondsLeft is absent while no creation finishes.
+	// SecondsLeft is absent while the queue is still growing, and while no creation
+	// finishes. Stuck says that none has for a long time.
 	SecondsLeft float64 `json:"seconds_left,omitempty"`
+	Stuck       bool    `json:"stuck,omitempty"`
 }
 
 // backlog follows one spell of queueing for initial permits.
@@ -41,10 +48,12 @@ type backlog struct {
 	before    int       // creations that had finished when the spell began
 	creations int       // and since
 	peak      int       // the most that was ever left to do
+	size      int       // what was done and left to do when it last grew
+	grown     time.Time // and when that was
 }
 
 // trackLocked brings the backlog up to date. It returns nil if there is none.
-func (m *monitor) trackLocked(s middleware.Status) *Recovery {
+func (m *Monitor) trackLocked(s middleware.Status, tables tableSet) *Recovery {
 	var (
 		b        = &m.backlog
 		now      = time.Now()
@@ -58,7 +67,7 @@ func (m *monitor) trackLocked(s middleware.Status) *Recovery {
 	switch {
 	case queued > 0:
 		if b.started.IsZero() {
-			b.started = now
+			b.started, b.lastMoved = now, now
 		}
 		b.emptied = time.Time{}
 	case b.started.IsZero():
@@ -68,7 +77,7 @@ func (m *monitor) trackLocked(s middleware.Status) *Recovery {
 		b.emptied = now
 	case now.Sub(b.emptied) >= settleTime:
 		if took := b.emptied.Sub(b.started); took >= settleTime {
-			m.recordLocked("cleared", fmt.Sprintf("Backlog cleared: %s in %s", count(finished-b.before, "creation"), Span(took)))
+			m.recordLocked("cleared", fmt.Sprintf("Backlog cleared: %s in %s", words.Count(finished-b.before, "creation"), words.Span(took)))
 		}
 		*b = backlog{epoch: s.Epoch, before: finished}
 		return nil
@@ -78,6 +87,12 @@ func (m *monitor) trackLocked(s middleware.Status) *Recovery {
 	}
 	left := queued + initial.Pending
 	b.peak = max(b.peak, left)
+	if size := b.creations + left; size > b.size+b.size/10 {
+		b.size, b.grown = size, now
+	}
+	if s.Paused || s.Upstream != protocol.Up { // it is held, not stuck
+		b.lastMoved, b.grown = now, now
+	}
 
 	// Several clients may queue for one shape, and its creation serves them all.
 	// So the queue can shrink faster than creations finish, and is taken to go on
@@ -89,8 +104,10 @@ func (m *monitor) trackLocked(s middleware.Status) *Recovery {
 		Creations:  b.creations,
 		Progress:   float64(served) / float64(served+left),
 	}
-	if now.Sub(b.lastMoved) < stuckAfter && initial.Rate > 0 && !s.Paused && s.Upstream != protocol.Down {
-		r.SecondsLeft = float64(left) / (initial.Rate * float64(served) / float64(b.creations))
+	r.Stuck = now.Sub(b.lastMoved) >= stuckAfter
+	if !r.Stuck && b.creations > 0 && initial.Rate > 0 && now.Sub(b.grown) >= steadyFor {
+		byPace := float64(left) / (initial.Rate * float64(served) / float64(b.creations))
+		r.SecondsLeft = max(byPace, tables.secondsOfWork())
 	}
 	return r
 }
