@@ -37,6 +37,8 @@ func commands() []command {
 	return []command{
 		{"herd", "recovery from a redeploy and from other losses of shapes", runHerd},
 		{"harm", "faults that lose few shapes or none, beside no proxy", runHarm},
+		{"switch", "a switch of upstreams under load", runSwitch},
+		{"share", "shared and kept answers, beside caches", runShare},
 		{"cost", "CPU, memory and delay", runCost},
 		{"scale", "a large crowd through a redeploy and a switch", runScale},
 	}

@@ -33,10 +33,10 @@ func newChain(t *testing.T, network *sim.Network, upstream string, opts middlewa
 	must(t, err)
 	forward, err := proxy.New(proxy.Options{Upstream: target, Dial: network.Dial})
 	must(t, err)
-	//HEALTH opts.Health = forward
+	opts.Health = forward
 	gate, err := middleware.New(opts)
 	must(t, err)
-	//HEALTH go gate.Watch(t.Context())
+	go gate.Watch(t.Context())
 	collapser, err := collapse.New(collapse.Options{})
 	must(t, err)
 	server := serve(t, network, collapser.Handler(gate.Handler(forward)), 0)

@@ -77,7 +77,8 @@ func TestSnapshotsThatAllFailStayWithinTheLimit(t *testing.T) {
 		Snapshot: sim.Snapshot{Time: 250 * time.Millisecond, Fail: http.StatusServiceUnavailable},
 	}}}
 	atEachDistance(t, "dead handles", failing, func(t *testing.T, c trial) {
-		c.gate.Limits.Initial = limit
+		c.gate.Limits = admission.DefaultLimits()
+		c.gate.Limits.Initial, c.gate.Limits.InitialMin = limit, limit
 		got := c.gated(t)
 		atMost(t, "snapshots pending at once", got.PeakPending, limit)
 		atMost(t, "epochs", got.epochs, 0)
@@ -95,6 +96,7 @@ func TestNewSubscribersDoNotQueueBehindParkedPolls(t *testing.T) {
 		{Shapes: sim.Shapes("new", 10), Start: harm.Creating, Join: 10 * time.Second},
 	}}
 	atEachDistance(t, "over the limit", crowded, func(t *testing.T, c trial) {
+		c.gate.Limits = admission.DefaultLimits()
 		c.gate.Limits.Existing = limit
 		c.compare(t)
 	})

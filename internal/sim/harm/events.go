@@ -2,6 +2,7 @@ package harm
 
 import (
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/sim"
@@ -84,6 +85,15 @@ func unroute(status int, outage time.Duration) event {
 		restart(outage)(w)
 		w.balancer.Fail(0)
 	}
+}
+
+// blink has the balancer lose its route just as a wave of polls comes, and find it
+// again before anybody has heard of that.
+func blink(w *world) {
+	w.balancer.Fail(http.StatusNotFound)
+	w.electric().Write(w.written...)
+	w.sleep(w.RoundTrip*5/4 + time.Millisecond)
+	w.balancer.Fail(0)
 }
 
 // overlap gives new connections to an empty second instance. The first stays up.

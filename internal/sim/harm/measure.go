@@ -8,9 +8,11 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 )
 
-// inSync reports whether a client has exactly the rows that the database has.
-func (w *world) inSync(c sim.ClientStats) bool {
-	return slices.Equal(c.Rows, w.electric().Rows(c.Shape))
+// inSync reports whether a client has exactly the rows that the database has, and
+// has been told so if it came with none.
+func (w *world) inSync(g *Group, c sim.ClientStats) bool {
+	loading := (g.Start == Joining || g.Start == Creating) && !c.Recovered
+	return !loading && slices.Equal(c.Rows, w.electric().Rows(c.Shape))
 }
 
 // awaitSync returns how many clients are still waited for when patience runs out.
@@ -18,7 +20,7 @@ func (w *world) awaitSync() (away int) {
 	for start := time.Now(); ; {
 		away = 0
 		for i, c := range w.crowd.Clients() {
-			if w.members[i].Fate != Abandoned && c.Fatal == nil && !w.inSync(c) {
+			if g := w.members[i]; g.Fate != Abandoned && c.Fatal == nil && !w.inSync(g, c) {
 				away++
 			}
 		}
@@ -55,7 +57,7 @@ func (w *world) measure(given time.Duration) Result {
 		if g.Start != Live || g.Fate == Recovering {
 			took = max(took, c.Took)
 		}
-		if !w.inSync(c) {
+		if !w.inSync(g, c) {
 			r.Away, took = r.Away+1, given
 		}
 		if g.Fate == Recovering {

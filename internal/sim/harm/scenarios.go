@@ -76,6 +76,7 @@ func Disturbances(x Scale) []Scenario {
 			Name: "failing", Gentle: true, Lasts: 40 * time.Second, Writes: x.of(50),
 			Groups: spared(950, broken(Dead, sim.Snapshot{Time: 250 * time.Millisecond, Fail: http.StatusServiceUnavailable})),
 		},
+		{Name: "router-blink", Groups: spared(1000), Backends: 1, event: blink},
 		{Name: "successor", Groups: spared(2000), Backends: 1, event: succeed(2 * time.Second)},
 	}
 	for _, status := range []int{http.StatusNotFound, http.StatusBadGateway, 530} {
