@@ -62,7 +62,7 @@ func TestElectricsClientsEndWithTheirOwnRows(t *testing.T) {
 	}})
 	must(t, err)
 	t.Cleanup(server.Close)
-	_, gate := newGate(t, server.URL, "", "KEY_HEADERS="+strings.Join(credentials, ","))
+	_, gate := newGate(t, server.URL, "", "TRUSTED_PROXIES=127.0.0.1", "KEY_HEADERS="+strings.Join(credentials, ","))
 
 	random, tables := rand.New(rand.NewPCG(14, 0)), sim.Tables(2)
 	plans := make([]clientPlan, 40)
