@@ -1,6 +1,7 @@
 package reply_test
 
 import (
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"reflect"
@@ -45,9 +46,7 @@ func TestError(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := httptest.NewRecorder()
-			for name, values := range c.host {
-				w.Header()[name] = values
-			}
+			maps.Copy(w.Header(), c.host)
 			reply.Error(w, &http.Request{Header: c.request}, c.answer)
 			c.want.Set("Content-Type", "application/json")
 			c.want.Set("Cache-Control", "no-store")
