@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -18,9 +19,14 @@ import (
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
-// gated serves a proxy behind a gate that lets nobody wait.
+// gated serves a proxy behind a gate that lets nobody wait, and asks no health, which
+// would upset a script.
 func gated(t *testing.T, via path, upstream string) (*httptest.Server, *middleware.Gate) {
-	gate, err := middleware.New(middleware.Options{Limits: admission.Limits{Initial: 8}})
+	return gatedAsking(t, via, upstream, "off")
+}
+
+func gatedAsking(t *testing.T, via path, upstream, healthPath string) (*httptest.Server, *middleware.Gate) {
+	gate, err := middleware.New(middleware.Options{HealthPath: healthPath, Limits: admission.Limits{Initial: 8}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -87,9 +93,36 @@ func TestCutPollGoesBackThroughTheGate(t *testing.T) {
 		again(t, client, "GET /s?table=t&offset=-1")
 		status, _ := again(t, client, "GET "+poll)
 		equal(t, "status", status, http.StatusOK)
-		for _, want := range []string{"/s?table=t&offset=-1", poll, "/s?table=t&offset=now", poll} {
+		for _, want := range []string{"/s?table=t&offset=-1", poll, "/s?table=t&offset=now&handle=h", poll} {
 			equal(t, "request upstream", <-lines, want)
 		}
+	})
+}
+
+func TestGateResendsOnANewConnection(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, via path) {
+		const idle = 3
+		var (
+			all    sync.WaitGroup
+			reused atomic.Int32
+		)
+		all.Add(idle)
+		front, _ := gated(t, via, script(t, func(p peer, n int) {
+			if p.head(); n < idle {
+				all.Done()
+				all.Wait()
+			}
+			if p.say(ok); p.head() != "" { // and then it hangs up
+				reused.Add(1)
+			}
+		}))
+		clients := []peer{get(t, front, "/"), get(t, front, "/"), get(t, front, "/")}
+		for _, client := range clients {
+			_, _, _ = client.response(t)
+		}
+		status, _ := again(t, clients[0], "GET /")
+		equal(t, "status", status, http.StatusOK)
+		equal(t, "old connections tried", reused.Load(), 1)
 	})
 }
 
@@ -182,7 +215,7 @@ func TestClientThatLeavesEndsItsPollUpstream(t *testing.T) {
 func TestPostWhileTheUpstreamIsDownLeavesTheConnectionSound(t *testing.T) {
 	gone := httptest.NewServer(nil)
 	gone.Close()
-	front, gate := gated(t, paths["direct"], gone.URL)
+	front, gate := gatedAsking(t, paths["direct"], gone.URL, "/v1/health")
 	client := connect(t, front)
 	client.say("POST /s?table=t&secret=hunter2 HTTP/1.1\r\nHost: x\r\nContent-Length: 2\r\n\r\n{}")
 	resp, body, _ := client.response(t)

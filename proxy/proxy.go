@@ -34,6 +34,8 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 	"golang.org/x/time/rate"
+
+	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
 // Options configures a [Proxy].
@@ -143,7 +145,7 @@ func (p *Proxy) Close() {
 // notBefore returns the age limit of the connections that r may use. Older ones may
 // lead to an instance that has been replaced.
 func (p *Proxy) notBefore(r *http.Request) time.Time {
-	gate, moved := time.Time{}, p.addresses.lastMove()
+	gate, moved := middleware.NotBefore(r.Context()), p.addresses.lastMove()
 	if gate.After(moved) {
 		return gate
 	}
