@@ -123,7 +123,17 @@ func (g *Gate) steer(choose func(*request) *instance) {
 }
 
 // promote makes i the instance that serves by default, and that Status describes.
-func (g *Gate) promote(i *instance) { g.resteer(func(s *steering) { s.current = i }) }
+// That starts no epoch, since nothing is lost by it.
+func (g *Gate) promote(i *instance) {
+	last := g.current()
+	if last != nil && last != i {
+		i.Succeed(last.State())
+	}
+	g.resteer(func(s *steering) { s.current = i })
+	if last != nil && last.State().Health != i.State().Health {
+		g.announce(UpstreamChanged)
+	}
+}
 
 func (g *Gate) wake() { g.resteer(func(*steering) {}) }
 

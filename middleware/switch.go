@@ -19,8 +19,8 @@ type SwitchOptions struct {
 	// Force goes on although shapes that work on the old instance fail on the new.
 	Force bool
 	// Recorded lists requests for more shapes to warm, such as those whose clients
-	// are away. Their failures do not stop the switch. One without a "secret"
-	// parameter is given that of a client's request. Default none.
+	// are away. The first 20,000 count, and their failures do not stop the switch.
+	// One without a "secret" parameter is given that of a client's request.
 	Recorded func(context.Context) iter.Seq[*http.Request]
 
 	// The rest is for hosts that store a switch, or carry it to several gates.

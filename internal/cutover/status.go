@@ -103,8 +103,8 @@ func (c *Controller) publish() {
 	switch {
 	case !c.failing.IsZero() && s.Phase.Active():
 		s.Summary += " The state store does not answer, and the switch waits for it."
-	case s.MayStop && len(v.lost) > 0:
-		s.Summary += fmt.Sprintf(" Not heard from: %s, which will follow if still running.", words.List(v.lost))
+	case (s.MayStop || s.Phase.Active()) && len(v.lost) > 0:
+		s.Summary += fmt.Sprintf(" Going on without %s, not heard from lately.", words.List(v.lost))
 	}
 	c.status.Store(&s)
 }
