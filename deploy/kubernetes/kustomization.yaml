@@ -21,10 +21,11 @@ configMapGenerator:
       - GATEKEEPER_LISTEN_ADDR=:8080
       - GATEKEEPER_ADMIN_ADDR=:8081
       # Each of the two replicas has half of the default limits. With GATEKEEPER_FLEET
-      # they share one total instead: see docs/fleet.md.
+      # here and GATEKEEPER_STATE_URL in the Secret, they share the first three as totals
+      # (so remove those lines), and one "gatekeeper switch" moves both. See docs/fleet.md.
       - GATEKEEPER_INITIAL_LIMIT=150
       - GATEKEEPER_INITIAL_LIMIT_MIN=8
       - GATEKEEPER_SUBSET_LIMIT=32
       - GATEKEEPER_EXISTING_LIMIT=5000
-      # What fits into the memory limit of deployment.yaml.
+      # What fits into the memory limit of deployment.yaml, beside the cache. See docs/guide.md.
       - GATEKEEPER_MAX_CONNECTIONS=25000

@@ -108,6 +108,7 @@ func (c Config) checkUpstreams(r *report) {
 		r.fail("UPSTREAMS", "takes the place of "+Prefix+"UPSTREAM_URL; set only one of them")
 	}
 	var encrypted bool
+	urls := map[string]bool{}
 	for i, u := range c.Shards() {
 		name := "UPSTREAM_URL"
 		if c.Upstreams != nil {
@@ -117,6 +118,11 @@ func (c Config) checkUpstreams(r *report) {
 			r.fail(name, err.Error())
 		}
 		encrypted = encrypted || u.URL.Scheme == "https"
+		urls[u.URL.String()] = true
+	}
+	// A hosted Electric has one URL, and is told the database by a parameter.
+	if len(urls) < len(c.Upstreams) && c.RouteBy.Source != route.Param {
+		r.warn("UPSTREAMS", "gives two shards the same URL, so that upstream gets the sum of their limits")
 	}
 	if c.UpstreamCAFile != "" && !encrypted {
 		r.fail("UPSTREAM_CA_FILE", "needs an https:// upstream")

@@ -38,6 +38,14 @@ func TestShardsWorkAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
+func TestRepeatedURLGetsAWarningUnlessAParameterTellsTheShardsApart(t *testing.T) {
+	for rule, want := range map[string]int{"host": 1, "param:source_id": 0} {
+		if _, warnings, err := load("UPSTREAMS=a=http://e,b=http://E/", "ROUTE_BY="+rule); err != nil || len(warnings) != want {
+			t.Errorf("by %s, got %v and the warnings %q, want %d", rule, err, warnings, want)
+		}
+	}
+}
+
 func TestOneUpstreamIsAShardWithNoName(t *testing.T) {
 	cfg, _, _ := load("UPSTREAM_URL=http://electric")
 	if got := Upstreams(cfg.Shards()).String(); got != "=http://electric" {
