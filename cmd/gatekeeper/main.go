@@ -50,7 +50,10 @@ func commands() []command {
 	return []command{
 		{"serve", runServe, "Stand in front of the upstream (the default)"},
 		{"status", runStatus, "Show the state of a running gate"},
+		{"explain", runExplain, "Tell which key a URL has, and what the gate believes of it"},
+		{"switch", runSwitch, "Move a running gate to another upstream"},
 		{"warm", runWarm, "Create the recorded shapes on a new upstream"},
+		{"shapes", runShapes, "List, export, import or forget the recorded shapes"},
 		{"demo", runDemo, "Run the gate with a simulated Electric and its clients"},
 		{"simulate", runSimulate, "Run the simulated Electric alone, to try a switch"},
 	}

@@ -19,7 +19,10 @@ import (
 // gateOptions returns the options that are the same for every shard's gate.
 func gateOptions(cfg config.Config) (middleware.Options, error) {
 	client, err := middleware.ClientIdentity(cfg.ClientHeader, cfg.TrustedProxies)
-	return middleware.Options{
+	if err != nil {
+		return middleware.Options{}, err
+	}
+	opts := middleware.Options{
 		Protocol: protocolOf(cfg),
 		Limits: admission.Limits{
 			Initial:       cfg.InitialLimit,
@@ -35,7 +38,13 @@ func gateOptions(cfg config.Config) (middleware.Options, error) {
 		StallTimeout:    cfg.StallTimeout,
 		DryRun:          cfg.DryRun,
 		Client:          client,
-	}, err
+		HealthPath:      string(cfg.HealthPath),
+		Tables:          admission.Tables{Priorities: cfg.TablePriorities, Limits: cfg.TableLimits},
+	}
+	if cfg.PriorityHeader != "" {
+		opts.Priority, err = middleware.PriorityHeader(cfg.PriorityHeader, cfg.TrustedProxies)
+	}
+	return opts, err
 }
 
 // collapseOptions gives each shard an equal part of the cache, so that a busy one

@@ -61,6 +61,7 @@ func (s *service) run(ctx context.Context) error {
 		return err
 	}
 	defer stop()
+	defer s.watchUpstreams()()
 	for _, sh := range s.shards {
 		s.admin.Shards = append(s.admin.Shards, sh.forAdmin())
 	}
@@ -97,6 +98,19 @@ func (s *service) run(ctx context.Context) error {
 	s.drain(front)
 	back.Close() // last, so that the drain can be watched
 	return servers.Wait()
+}
+
+// watchUpstreams checks each shard's health until stop, so also during the drain.
+func (s *service) watchUpstreams() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var watchers sync.WaitGroup
+	for _, sh := range s.shards {
+		watchers.Go(func() { sh.gate.Watch(ctx) })
+	}
+	return func() {
+		cancel()
+		watchers.Wait()
+	}
 }
 
 // drain keeps the port open while the gate empties: a latecomer is told when

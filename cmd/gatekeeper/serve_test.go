@@ -126,7 +126,7 @@ func TestOneLineGivesTheSettingsInForce(t *testing.T) {
 		"PORT=tcp://10.0.0.11:8080", "SERVICE_HOST=10.0.0.11", "GOMEMLIMIT=300MiB")
 	started := g.Records("gatekeeper started")[0]
 	for key, want := range map[string]string{
-		"initial_limit": "7", "initial_limit_min": "7", "max_wait": "20s", "admin_token": "(set)", "tracing": "off",
+		"initial_limit": "7", "initial_limit_min": "7", "max_wait": "40s", "admin_token": "(set)", "tracing": "off",
 		"listen_addr": strings.TrimPrefix(g.URL, "http://"), "memory_limit": "300 MiB",
 	} {
 		if got := started.Text(key); got != want {

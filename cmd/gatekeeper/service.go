@@ -96,7 +96,7 @@ func (s *service) buildHandler() error {
 }
 
 func (s *service) newRouter() (*route.Router, error) {
-	unrouted, err := observers(s.cfg, s.tracing, s.logger, "")
+	unrouted, err := observers(s.cfg, s.tracing, s.logger, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func (s *service) newRouter() (*route.Router, error) {
 		KeyHeaders:     s.cfg.KeyHeaders,
 	}
 	for _, sh := range s.shards {
-		up := func() bool { return sh.gate.Status().Upstream != protocol.Down }
+		up := func() bool { return sh.gate.Belief(protocol.Key{}).Upstream != protocol.Down }
 		opts.Shards = append(opts.Shards, route.Shard{Name: sh.name, Handler: sh.handler, Up: up})
 	}
 	router, err := route.New(opts)

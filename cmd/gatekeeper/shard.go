@@ -14,6 +14,7 @@ import (
 	"github.com/gatekeeper/gatekeeper/collapse"
 	"github.com/gatekeeper/gatekeeper/internal/admin"
 	"github.com/gatekeeper/gatekeeper/internal/config"
+	"github.com/gatekeeper/gatekeeper/internal/cutover"
 	"github.com/gatekeeper/gatekeeper/internal/diagnosis"
 	"github.com/gatekeeper/gatekeeper/internal/fleet"
 	"github.com/gatekeeper/gatekeeper/internal/tracing"
@@ -33,7 +34,7 @@ type shard struct {
 	registry prometheus.Registerer // names the shard
 	tracing  *tracing.Tracing      // nil when nothing is exported
 
-	proxy      *proxy.Proxy
+	cutover    *cutover.Controller // owns the proxies
 	quarantine *quarantine.Policy
 	gate       *middleware.Gate
 	collapser  *collapse.Collapser // nil when nothing is shared
@@ -95,16 +96,17 @@ func (sh *shard) forAdmin() admin.Shard {
 		Traffic:    sh.traffic,
 		Collapser:  sh.collapser,
 		Quarantine: sh.quarantine,
+		Switch:     sh.cutover,
 		Warm:       sh.warmStatus,
 		Fleet:      sh.fleetStatus,
 	}
 }
 
 func (sh *shard) buildGate() (err error) {
-	if sh.proxy, err = sh.newProxy(sh.url); err != nil {
+	if sh.cutover, err = sh.newCutover(); err != nil {
 		return err
 	}
-	sh.onClose(sh.proxy.Close)
+	sh.onClose(sh.cutover.Close)
 	if sh.quarantine, err = newQuarantine(sh.cfg); err != nil {
 		return err
 	}
@@ -112,7 +114,7 @@ func (sh *shard) buildGate() (err error) {
 	if err != nil {
 		return err
 	}
-	opts.Policy = sh.quarantine
+	opts.Name, opts.Policy, opts.Health = sh.name, sh.quarantine, sh.cutover.First()
 	if sh.tracing != nil {
 		opts.TracerProvider = sh.tracing.Provider
 	}
@@ -124,7 +126,7 @@ func (sh *shard) buildGate() (err error) {
 		cancel()
 		_ = sh.gate.Drain(now) // whoever wanted a grace has given it
 	})
-	sh.upstream = sh.gate.Handler(sh.proxy)
+	sh.upstream = sh.gate.Handler(sh.cutover.First())
 	return nil
 }
 
@@ -146,7 +148,7 @@ func (sh *shard) instrument() error {
 }
 
 func (sh *shard) buildHandler() error {
-	layers, err := observers(sh.cfg, sh.tracing, sh.logger, sh.name)
+	layers, err := observers(sh.cfg, sh.tracing, sh.logger, sh)
 	sh.traffic = diagnosis.NewTraffic(sh.gate, sh.cfg.TrustedProxies)
 	layers = append(layers, sh.traffic.Handler)
 	if sh.collapser != nil {

@@ -49,10 +49,10 @@ type Config struct {
 
 	InitialLimit    int           `section:"Admission" env:"INITIAL_LIMIT" envDefault:"300" min:"1" help:"Permits for requests that create a shape."`
 	InitialLimitMin int           `env:"INITIAL_LIMIT_MIN" envDefault:"16" min:"1" help:"Floor of the adaptive limit on creations. A floor above INITIAL_LIMIT counts as that limit."`
-	InitialTarget   time.Duration `env:"INITIAL_TARGET" envDefault:"2s" min:"1ms" help:"How long a creation may queue in the upstream before the adaptive limit shrinks."`
+	InitialTarget   time.Duration `env:"INITIAL_TARGET" envDefault:"2s" min:"1ms" help:"The longest queue that the adaptive limit lets creations build in the upstream."`
 	ExistingLimit   int           `env:"EXISTING_LIMIT" envDefault:"10000" min:"1" help:"Permits for reads, polls and streams of shapes that exist."`
 	SubsetLimit     int           `env:"SUBSET_LIMIT" envDefault:"64" min:"1" help:"Permits for subset requests, which query the database every time."`
-	MaxWait         time.Duration `env:"MAX_WAIT" envDefault:"20s" min:"0s" help:"How long a request may wait for a permit. 0s refuses at once."`
+	MaxWait         time.Duration `env:"MAX_WAIT" envDefault:"40s" min:"0s" help:"How long a request may wait for a permit. 0s refuses at once. Electric's client resends a poll after 45s."`
 	MaxWaiters      int           `env:"MAX_WAITERS" envDefault:"20000" min:"1" help:"How many requests may wait."`
 	ResponseTimeout time.Duration `env:"RESPONSE_TIMEOUT" envDefault:"120s" min:"1ms" help:"How long to wait for the upstream's headers, from the end of the request body. Keep it above the upstream's long poll."`
 	StallTimeout    time.Duration `env:"STALL_TIMEOUT" envDefault:"30s" min:"1ms" help:"A client that accepts no byte for this long is cut."`

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 // maxEntries bounds a list of NAME=value entries.
@@ -86,6 +87,7 @@ func parseTables[V any](list, allowed string, parse func(string) (V, error)) (ma
 		if !tableName.MatchString(name) {
 			return errors.New(`needs a table such as todos, app.todos or "To-dos"`)
 		}
+		name = protocol.TableName(name)
 		if _, seen := tables[name]; seen {
 			return errRepeated
 		}

@@ -41,7 +41,7 @@ func TestDefaultsAreTheContract(t *testing.T) {
 	for name, want := range map[string]string{
 		"upstream_url": "http://127.0.0.1:3000", "listen_addr": "127.0.0.1:8080", "admin_addr": "127.0.0.1:8081",
 		"protocol": "electric", "initial_limit": "300", "initial_limit_min": "16", "initial_target": "2s",
-		"existing_limit": "10000", "subset_limit": "64", "max_wait": "20s", "max_waiters": "20000",
+		"existing_limit": "10000", "subset_limit": "64", "max_wait": "40s", "max_waiters": "20000",
 		"response_timeout": "2m0s", "stall_timeout": "30s", "collapse": "true", "max_followers": "100000",
 		"dry_run": "false", "quarantine_burst": "0", "quarantine_refill_every": "12h0m0s", "quarantine_capacity": "32768",
 		"warm": "off", "shutdown_delay": "5s", "shutdown_grace": "20s", "admin_pprof": "false", "admin_token": "",
@@ -81,9 +81,9 @@ func TestValuesWorkAsPeopleTypeThem(t *testing.T) {
 		"CACHE_SIZE=1 Gi":                                    "1.0 GiB",
 		"IGNORE_HEADERS=X-Debug, cf-worker":                  "[X-Debug cf-worker]",
 		"UPSTREAMS=\"EU = HTTP://Electric:3000/,\"":          "eu=http://electric:3000",
-		"TABLE_LIMITS=events = 4,\n app.audit='1'":           "map[app.audit:1 events:4]",
-		`TABLE_LIMITS="a,b=c"=1,"d=2"`:                       `map["a,b=c":1 d:2]`,
-		"TABLE_PRIORITIES=todos=HIGH, größe=low,":            "map[größe:low todos:high]",
+		"TABLE_LIMITS=events = 4,\n app.audit='1'":           "map[app.audit:1 public.events:4]",
+		`TABLE_LIMITS="a,b=c"=1,"d=2"`:                       "map[public.a,b=c:1 public.d:2]",
+		"TABLE_PRIORITIES=todos=HIGH, größe=low,":            "map[public.größe:low public.todos:high]",
 	} {
 		cfg, warnings, err := load(pair)
 		if err != nil || warnings != nil {
@@ -138,7 +138,7 @@ func TestBadSettingsNameTheVariableAndWhatIsAllowed(t *testing.T) {
 		{"TABLE_LIMITS=a=1,events:4", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 2 is not of the form"},
 		{"TABLE_LIMITS=a=0", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 1 needs a whole number"},
 		{"TABLE_LIMITS=to dos=2", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 1 needs a table"},
-		{"TABLE_LIMITS=a=1,a=2", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 2 repeats a name"},
+		{"TABLE_LIMITS=Todos=1,public.todos=2", "TABLE_LIMITS must be tables with their limits, such as events=4,audit=1; entry 2 repeats a name"},
 		{"TABLE_LIMITS=a=1|PROTOCOL=generic", "TABLE_LIMITS needs GATEKEEPER_PROTOCOL=electric"},
 		{"TABLE_PRIORITIES=a=urgent", "TABLE_PRIORITIES must be tables with their priorities, such as todos=high,audit=low; entry 1 needs high, normal or low"},
 		{"PRIORITY_HEADER=X-Priority", "PRIORITY_HEADER needs GATEKEEPER_TRUSTED_PROXIES"},
@@ -234,7 +234,7 @@ func TestSettingsInForceHoldNoCredential(t *testing.T) {
 	if strings.Contains(line.String(), "hunter2") {
 		t.Errorf("a credential is in %s", &line)
 	}
-	for _, want := range []string{`"admin_token":"(set)"`, `"max_wait":"20s"`, `"initial_limit":300`} {
+	for _, want := range []string{`"admin_token":"(set)"`, `"max_wait":"40s"`, `"initial_limit":300`} {
 		if !strings.Contains(line.String(), want) {
 			t.Errorf("%s is not in %s", want, &line)
 		}
