@@ -57,8 +57,8 @@ func (r report) printState(t table) {
 	t.row("Epoch", fmt.Sprintf("%d, began %s ago", r.Epoch, words.Span(r.Time.Sub(r.EpochStarted))))
 	t.row("Shapes", fmt.Sprintf("%s ready, %s doubted, %s being checked", words.Number(r.Shapes), words.Number(r.Doubted), words.Number(r.Checks)))
 	a := r.LastMinute.Answers
-	t.row("Answers", fmt.Sprintf("%s 2xx, %s 3xx, %s 4xx and %s 5xx in the last minute",
-		words.Number(a.OK), words.Number(a.Redirected), words.Number(a.ClientError), words.Number(a.ServerError)))
+	t.row("Answers", fmt.Sprintf("%s 2xx, %s 3xx, %s 4xx and %s 5xx in the last minute; %s failed",
+		words.Number(a.OK), words.Number(a.Redirected), words.Number(a.ClientError), words.Number(a.ServerError), words.Count(a.Failed, "request")))
 	t.row("Refused", words.Number(r.LastMinute.Refused)+" in the last minute")
 	if n := r.LastMinute.Traded; n > 0 {
 		t.row("Traded", words.Count(n, "download")+" moved from an initial permit to an existing one in the last minute")

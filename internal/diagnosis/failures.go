@@ -42,8 +42,8 @@ const (
 	Unanswered Answer = "unanswered"
 )
 
-// mayBeClients reports whether one such answer may be the client's own doing.
-func (a Answer) mayBeClients() bool { return a == Unanswered || strings.HasPrefix(string(a), "4") }
+// inClass reports whether the answer is a status that begins with a digit.
+func (a Answer) inClass(digit string) bool { return strings.HasPrefix(string(a), digit) }
 
 // Streak is a table's failures since it last worked.
 type Streak struct {
@@ -62,7 +62,7 @@ func (s *Streak) over(now time.Time) bool {
 
 // telling reports whether the streak is more than a stray error.
 func (s *Streak) telling() bool {
-	return s.Failures >= 3 || s.successes == 0 && !s.Answer.mayBeClients()
+	return s.Failures >= 3 || s.successes == 0 && s.Answer.inClass("5")
 }
 
 // failures remembers the latest failures, and each table's streak.

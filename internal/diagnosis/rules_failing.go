@@ -31,9 +31,7 @@ func earliest(tables []Table, when func(Table) time.Time) time.Time {
 
 func failing(t Table) bool { return t.Failing != nil }
 
-func rejected(t Table) bool {
-	return failing(t) && t.Failing.Answer.mayBeClients() && t.Failing.Answer != Unanswered
-}
+func rejected(t Table) bool { return failing(t) && t.Failing.Answer.inClass("4") }
 
 // mostlyFailing counts a cut response once, although its status was a success.
 func (r *Report) mostlyFailing() bool {
@@ -88,7 +86,7 @@ func (r *Report) describe(tables []Table) (what, since, cure string) {
 		cure = "The upstream turns requests away. Look in its log for the cause, and keep the gate's limits within its own."
 	default:
 		cure = "Look in the upstream's log for the cause, and at the table in the database."
-		if answer.mayBeClients() {
+		if answer.inClass("4") {
 			cure = "The upstream rejects what the clients ask for. Look for a migration or a release that changed the table or its shapes."
 		}
 	}

@@ -32,6 +32,9 @@ func recovering(r *Report) (headline, advice string) {
 	}
 	initial := r.Classes[admission.Initial]
 	if initial.Waiting+initial.Returning == 0 {
+		if initial.Pending > 0 {
+			return fmt.Sprintf("%s: nobody is queued, with %s still under way.", r.queueSubject(), words.Count(initial.Pending, "creation")), "Nothing to do."
+		}
 		return r.queueSubject() + ": the queue has just emptied.", "Waiting a moment for late clients."
 	}
 	headline, advice = r.queue()+", with no estimate yet.", "The first creations will tell how long it takes."
@@ -57,6 +60,8 @@ func (r *Report) queue() string {
 
 func (r *Report) queueSubject() string {
 	switch {
+	case !r.Recovery.AfterEpoch && r.Checks > 0:
+		return "Checking which shapes the upstream still has"
 	case !r.Recovery.AfterEpoch:
 		return "New shapes are queueing"
 	case r.EpochCause == "operator":

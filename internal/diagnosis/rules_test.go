@@ -3,7 +3,15 @@ package diagnosis
 import (
 	"testing"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/cutover"
+	"github.com/gatekeeper/gatekeeper/middleware"
 )
+
+// inPhase is a switch whose summary is its phase.
+func inPhase(phase middleware.SwitchPhase, ended time.Time) *cutover.Status {
+	return &cutover.Status{Progress: cutover.Progress{Phase: phase}, Summary: string(phase), Ended: ended}
+}
 
 func TestSummaryTellsTheMostPressingThing(t *testing.T) {
 	for _, tt := range []struct {
@@ -36,6 +44,12 @@ func TestSummaryTellsTheMostPressingThing(t *testing.T) {
 			"critical", "The upstream has been down for 3 min: holding 0 requests until it is back."},
 		{func(s *Report) { s.Doubted, s.Checks = 9000, 64 },
 			"notice", "Checking whether the upstream still has 9,000 shapes."},
+		{func(s *Report) { s.Recovery, s.Switch = &Recovery{}, inPhase(middleware.SwitchWarming, s.Time) },
+			"notice", "warming"},
+		{func(s *Report) { s.Switch = inPhase(middleware.SwitchFailed, s.Time) },
+			"warning", "failed"},
+		{func(s *Report) { s.Switch = inPhase(middleware.SwitchFailed, s.Time.Add(-time.Hour)) },
+			"ok", "All clear: serving 400 requests, with no queue."},
 		{func(s *Report) { s.Draining, s.Paused = true, true },
 			"notice", "Shutting down, with 400 requests still to finish."},
 	} {

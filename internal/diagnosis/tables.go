@@ -14,8 +14,7 @@ import (
 const (
 	maxTables = 50
 
-	// A request is overdue after this long without the upstream's headers. A poll
-	// or a stream never is.
+	// A request is overdue after this long without the upstream's headers.
 	readOverdue     = 15 * time.Second
 	creationOverdue = 30 * time.Second
 )
@@ -81,6 +80,7 @@ func (set tableSet) secondsOfWork() float64 {
 	var work, longest, creating float64
 	for _, t := range set {
 		own := float64(t.Waiting) * t.CostSeconds
+		longest = max(longest, min(own, t.CostSeconds))
 		if t.Limit != nil {
 			longest = max(longest, own/float64(*t.Limit))
 		}
@@ -124,13 +124,20 @@ func findOverdue(permits []middleware.Permit, now time.Time) overdue {
 		if p.Class == admission.Initial {
 			patience = creationOverdue
 		}
-		if p.Status != 0 || p.Lasting && p.Class != admission.Initial || p.Background || now.Sub(p.Since) < patience {
+		if !awaited(p) || now.Sub(p.Since) < patience {
 			continue
 		}
 		t := found.tables.at(TableLabel(p.Table, p.Name))
 		t.Overdue, t.OverdueSince = t.Overdue+1, cmp.Or(t.OverdueSince, p.Since)
 	}
 	return found
+}
+
+// awaited reports whether a client is waiting for headers that should come soon.
+// A poll's need not. Nor need those of a request with no table: in an API other
+// than Electric's it may be a long upload, or a poll that the gate cannot tell.
+func awaited(p middleware.Permit) bool {
+	return p.Status == 0 && p.Table != "" && !p.Background && (!p.Lasting || p.Class == admission.Initial)
 }
 
 // Seconds gives a measured duration to the millisecond.

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// A 429 or 503 this soon after a refusal is taken for that refusal, on its way
-	// to its client or to those who shared the request.
-	refusalShadow = time.Second
+	// A 429, a 503 or a cut this soon after the gate has refused or ended a request
+	// is taken for that, on its way to the client or to those who shared the request.
+	ownShadow = time.Second
 
 	// A client that leaves sooner than this has changed its mind, not given up.
 	gaveUpAfter = 4 * time.Second
@@ -32,7 +32,7 @@ type Traffic struct {
 
 	answers     [5]atomic.Int64 // by status class, from 1xx
 	cut, failed atomic.Int64
-	lastRefusal atomic.Int64 // Unix nanoseconds
+	lastOwn     atomic.Int64 // the gate's last refusal or cut, in Unix nanoseconds
 }
 
 // Answers counts responses by the class of their status.
@@ -105,18 +105,21 @@ func (t *Traffic) isFailure(status int) bool {
 	case http.StatusConflict: // how Electric tells a client to fetch a shape again
 		return false
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		return time.Since(time.Unix(0, t.lastRefusal.Load())) > refusalShadow
+		return !t.ownDoing()
 	default:
 		return status >= http.StatusBadRequest
 	}
 }
 
+func (t *Traffic) ownDoing() bool { return time.Since(time.Unix(0, t.lastOwn.Load())) <= ownShadow }
+
+// fail copies what it keeps, or a name would keep its whole URL in memory.
 func (t *Traffic) fail(r *http.Request, answer Answer) {
 	t.failed.Add(1)
 	shape := t.gate.Identify(r)
-	f := Failure{Time: time.Now(), Answer: answer, Client: t.gate.Client(r), RequestID: middleware.RequestID(r)}
+	f := Failure{Time: time.Now(), Answer: answer, Client: t.gate.Client(r), RequestID: strings.Clone(middleware.RequestID(r))}
 	if shape.Kind != protocol.Pass {
-		f.Table, f.Key = TableLabel(shape.Table, shape.Name), shape.Key.String()
+		f.Table, f.Key = strings.Clone(TableLabel(shape.Table, shape.Name)), shape.Key.String()
 	}
 	t.failures.add(f)
 }
@@ -125,49 +128,6 @@ func (t *Traffic) fail(r *http.Request, answer Answer) {
 // default schema, or its name if it has no table.
 func TableLabel(table, name string) string {
 	return cmp.Or(strings.TrimPrefix(table, "public."), name)
-}
-
-// A writer counts one response.
-type writer struct {
-	http.ResponseWriter
-	traffic         *Traffic
-	r               *http.Request
-	begun, returned bool
-}
-
-func (w *writer) WriteHeader(status int) {
-	w.ResponseWriter.WriteHeader(status)
-	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-		w.begin(status)
-	}
-}
-
-func (w *writer) Write(p []byte) (int, error) {
-	w.begin(http.StatusOK)
-	return w.ResponseWriter.Write(p)
-}
-
-// Unwrap lets [http.ResponseController] reach the connection.
-func (w *writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-func (w *writer) begin(status int) {
-	if !w.begun {
-		w.begun = true
-		w.traffic.count(w.r, status)
-	}
-}
-
-func (w *writer) finish() {
-	switch {
-	case w.begun && w.returned, w.r.Context().Err() != nil:
-	case !w.returned:
-		w.traffic.cut.Add(1)
-		w.traffic.fail(w.r, Cut)
-	case w.r.Header.Get("Upgrade") != "": // answered on the hijacked connection
-		w.begin(http.StatusSwitchingProtocols)
-	default:
-		w.begin(http.StatusOK)
-	}
 }
 
 // trafficObserver tells Traffic what only the gate knows of a request.
@@ -179,9 +139,11 @@ func (trafficObserver) Changed(middleware.Change)                 {}
 func (t trafficObserver) Released(r *http.Request, p middleware.Release) {
 	switch {
 	case p.Background:
+	case p.Cut != "" && p.Cut != middleware.CutTimeout:
+		t.lastOwn.Store(time.Now().UnixNano())
 	case p.Reason == middleware.Done && p.Status != 0 && p.Status < http.StatusBadRequest:
 		t.failures.succeed(TableLabel(p.Table, p.Name))
-	case p.Status == 0 && !p.Lasting && p.Held >= gaveUpAfter && r.Context().Err() != nil:
+	case awaited(p.Permit) && p.Held >= gaveUpAfter && r.Context().Err() != nil:
 		t.fail(r, Unanswered)
 	}
 }
@@ -190,6 +152,6 @@ func (t trafficObserver) Released(r *http.Request, p middleware.Release) {
 // upstream that is up.
 func (t trafficObserver) Refused(_ *http.Request, f middleware.Refusal) {
 	if !f.DryRun && (f.Reason != middleware.Upstream || t.gate.Status().Upstream == protocol.Down) {
-		t.lastRefusal.Store(time.Now().UnixNano())
+		t.lastOwn.Store(time.Now().UnixNano())
 	}
 }

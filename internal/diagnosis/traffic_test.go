@@ -11,6 +11,7 @@ import (
 
 	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/middleware"
+	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 func TestWhenEveryRequestFails(t *testing.T) {
@@ -49,6 +50,12 @@ func TestWhatIsNoTrouble(t *testing.T) {
 		"a stray 404":    func(r *rig) { r.ask("favicon", "Answer: 404") },
 		"409s":           func(r *rig) { repeat(5*time.Second, func() { r.ask("todos", "Answer: 409") }) },
 		"quick hang-ups": func(r *rig) { repeat(5*time.Second, func() { r.ask("todos", "Takes: 1s")() }) },
+		"requests that an operator ends": func(r *rig) {
+			repeat(5*time.Second, func() {
+				r.ask("todos", "Takes: 1h")
+				r.gate.End(r.gate.Permits()[0].ID)
+			})
+		},
 		"one 500 among successes": func(r *rig) {
 			r.ask("todos", "Answer: 500")
 			r.ask("todos")
@@ -84,6 +91,15 @@ func TestFrozenUpstream(t *testing.T) {
 		r.ask("notes", "Takes: 1h")
 		pass(20 * time.Second)
 		r.expect("upstream_frozen", "has answered nothing for 20 s, with 2 requests open: notes and todos.")
+	})
+}
+
+func TestQuietRequestOfAnotherAPIIsNotOverdue(t *testing.T) {
+	inRig(t, middleware.Options{Protocol: protocol.Generic()}, func(r *rig) {
+		r.ask("feed")
+		r.ask("feed", "Takes: 1h")
+		pass(time.Minute)
+		r.expect("clear")
 	})
 }
 

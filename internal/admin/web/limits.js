@@ -38,8 +38,8 @@ export async function editLimits() {
 function reach({ fleet }) {
   if (!fleet) return "A change applies at once, and lasts until the gate restarts.";
   if (fleet.connected) return "A change applies at once, to the whole fleet.";
-  return "The fleet's database is away. Until it is back, a change reaches no other replica, is lost if this gate restarts, " +
-    "and cannot raise this gate's share of the limits that the fleet divides.";
+  return "The fleet's database is away. Until it is back, a change reaches no other replica and is lost if this gate restarts. " +
+    "Of the limits that the fleet divides, this gate keeps to a conservative share, which a higher value may not raise.";
 }
 
 const writeTables = (settings) => Object.entries(settings).map(([table, value]) => `${table}=${value}`).join(", ");
