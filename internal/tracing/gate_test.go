@@ -24,13 +24,13 @@ func throughTheBinary(t *testing.T, query string, upstream http.HandlerFunc) *co
 		}
 	}))
 	defer server.Close()
-	g := gatetest.New(t, "UPSTREAMS=eu="+server.URL, "TRUSTED_PROXIES=127.0.0.1", "CLIENT_HEADER=X-User", "ACCESS_LOG=true", "LOG_LEVEL=debug",
+	g := gatetest.New(t, "UPSTREAMS=eu="+server.URL, "TRUSTED_PROXIES=127.0.0.1", "ACCESS_LOG=true", "LOG_LEVEL=debug",
 		"OTEL_EXPORTER_OTLP_ENDPOINT="+c.listenHTTP(t), "OTEL_BSP_SCHEDULE_DELAY=3600000")
 
 	r := callersRequest(g.URL + "/v1/shape?table=items&secret=hunter2&api_secret=hunter2&where=hunter2&" + query)
 	r.RequestURI, r.Close = "", true
 	r.Header.Set("Authorization", "Bearer hunter2")
-	r.Header.Set("X-User", "ada")
+	r.Header.Set("X-Forwarded-For", "203.0.113.7")
 	r.Header.Set("X-Request-Id", "req-1")
 	resp, err := http.DefaultClient.Do(r)
 	if err != nil {
@@ -47,7 +47,7 @@ func throughTheBinary(t *testing.T, query string, upstream http.HandlerFunc) *co
 	if got := g.Records("request")[0].Text("trace_id"); got != callerTrace {
 		t.Errorf("the access log has the trace %q, want the caller's", got)
 	}
-	for key, want := range map[string]string{"gatekeeper.client": "id:ada", "gatekeeper.request_id": "req-1", "gatekeeper.upstream": "eu"} {
+	for key, want := range map[string]string{"gatekeeper.client": "203.0.113.7", "gatekeeper.request_id": "req-1", "gatekeeper.upstream": "eu"} {
 		if got := valueOf(c.span(t, serverSpan), key).GetStringValue(); got != want {
 			t.Errorf("the server span has the %s %q, want %q", key, got, want)
 		}
