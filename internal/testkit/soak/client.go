@@ -27,6 +27,14 @@ const (
 	hugeSize = 8 << 20
 )
 
+// What the proxy in front of a gate would add to a request.
+const (
+	shardHeader    = "Soak-Shard"
+	tenantHeader   = "Soak-Tenant"
+	clientHeader   = "Soak-Client"
+	priorityHeader = "Soak-Priority"
+)
+
 // How rarely a client misbehaves.
 const (
 	hangUpOneIn = 10
@@ -78,9 +86,9 @@ func (c *client) run(ctx context.Context) {
 		}
 		event, err := c.exchange(ctx, stall)
 		if err != nil {
-			c.lane.tally.problem(err)
+			c.lane.counter.problem(err)
 		} else {
-			c.lane.tally.count(event)
+			c.lane.counter.count(event)
 		}
 		if stall || c.rand.IntN(10) == 0 {
 			c.script.open(c.lane.pick(c.rand))
@@ -98,20 +106,14 @@ func (c *client) exchange(ctx context.Context, stall bool) (Event, error) {
 	if err != nil {
 		return "", err
 	}
-	// Clients of one tenant may share a poll, and no others.
-	req.Header.Set("Authorization", fmt.Sprint("Bearer ", secret, c.id%2))
-	if method == http.MethodPost {
-		c.writes++
-		req.Header.Set(writerHeader, strconv.Itoa(c.id))
-		req.Header.Set(writeHeader, strconv.Itoa(c.writes))
-	}
+	shard := c.label(req)
 	patience := 2 * longPoll // for a stream, which would go on
 	if c.rand.IntN(hangUpOneIn) == 0 {
 		patience = around(c.rand, creationTime)
 	}
 	defer time.AfterFunc(patience, cancel).Stop()
 
-	asked := describe(req, []byte(body))
+	asked := describe(shard, req, []byte(body))
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
 		return c.broken(ctx, Unanswered), nil
@@ -128,7 +130,31 @@ func (c *client) exchange(ctx context.Context, stall bool) (Event, error) {
 		return c.broken(ctx, Cut), nil
 	}
 	c.script.learn(resp)
-	return Verified, c.lane.notary.verify(asked, resp, got)
+	return Verified, c.lane.recorder.verify(asked, resp, got)
+}
+
+// label sets the headers that say who asks, and returns the shard that is meant.
+//
+// Clients of one tenant may share an answer, and no others. Half of the tenants
+// send no Authorization, so that their answers may be kept too.
+func (c *client) label(r *http.Request) (shard string) {
+	if tenant := c.id / 4 % 4; tenant < 2 {
+		r.Header.Set("Authorization", fmt.Sprint("Bearer ", secret, tenant))
+	} else {
+		r.Header.Set(tenantHeader, strconv.Itoa(tenant))
+	}
+	r.Header.Set(clientHeader, strconv.Itoa(c.id/3))
+	r.Header.Set(priorityHeader, []string{"high", "normal", "low"}[c.id%3])
+	if r.Method == http.MethodPost {
+		c.writes++
+		r.Header.Set(writerHeader, strconv.Itoa(c.id))
+		r.Header.Set(writeHeader, strconv.Itoa(c.writes))
+	}
+	if shard = c.lane.shards[c.id%len(c.lane.shards)].name; shard != "" {
+		r.Header.Set(shardHeader, shard)
+		r.Host = shard + ".localhost"
+	}
+	return shard
 }
 
 // refusal checks an answer that did not come from the upstream.

@@ -145,6 +145,8 @@ func (d *documents) Migrate() {
 	clear(d.docs)
 }
 
+func (d *documents) sibling() upstream { return d }
+
 // Stop has nothing to end: the handlers end with their connections.
 func (d *documents) Stop() {}
 

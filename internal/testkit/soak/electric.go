@@ -9,20 +9,25 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 )
 
+type electric struct{ *sim.Electric }
+
+func (e electric) sibling() upstream { return electric{e.Sibling()} }
+
 func newElectric() upstream {
-	return sim.New(sim.Options{
+	return electric{sim.New(sim.Options{
 		Secret:   secret,
 		LongPoll: longPoll,
 		SnapshotOf: func(s sim.Shape) sim.Snapshot {
 			return sim.Snapshot{Time: creationTime, FirstRow: creationTime / 2, Subset: creationTime / 4, Bytes: sizeOf(s.Table)}
 		},
-	})
+	})}
 }
 
 // A shapeScript follows a shape by long polls and streams, and asks for subsets.
 type shapeScript struct {
 	table, handle, offset, cursor string
 	upToDate                      bool
+	expired                       string // the handle that the last 409 ended
 }
 
 func (s *shapeScript) open(table string) { *s = shapeScript{table: table, offset: "-1"} }
@@ -30,6 +35,9 @@ func (s *shapeScript) open(table string) { *s = shapeScript{table: table, offset
 func (s *shapeScript) next(random *rand.Rand) (method, target, body string) {
 	method = http.MethodGet
 	query := url.Values{"table": {s.table}, "offset": {s.offset}, "handle": {s.handle}, "secret": {secret}}
+	if s.expired != "" {
+		query.Set("expired_handle", s.expired)
+	}
 	switch n := random.IntN(10); {
 	case !s.upToDate:
 	case n == 0:
@@ -47,8 +55,7 @@ func (s *shapeScript) next(random *rand.Rand) (method, target, body string) {
 func (s *shapeScript) learn(resp *http.Response) {
 	switch h := resp.Header; {
 	case resp.StatusCode == http.StatusConflict:
-		s.open(s.table)
-		s.handle = h.Get("Electric-Handle")
+		*s = shapeScript{table: s.table, offset: "-1", handle: h.Get("Electric-Handle"), expired: s.handle}
 	case resp.StatusCode == http.StatusOK && resp.Request.Method == http.MethodGet:
 		s.handle, s.offset, s.cursor = h.Get("Electric-Handle"), h.Get("Electric-Offset"), h.Get("Electric-Cursor")
 		s.upToDate = s.offset != "0_0"

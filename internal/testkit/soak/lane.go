@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/pause"
-	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
@@ -25,33 +24,32 @@ const (
 	changeEvery  = 200 * time.Millisecond
 )
 
-// An upstream is a service whose data can change.
-type upstream interface {
-	sim.Service
-	// Change adds to the named resources, which answers their polls.
-	Change(names ...string)
-	// Migrate loses every resource, and keeps every connection.
-	Migrate()
-}
+// cacheSize is small enough for a run to fill it.
+const cacheSize = 4 << 20
 
-// A lane is one protocol's clients, gate and upstream.
+// A lane is one protocol's clients, gate and shards.
 type lane struct {
 	protocol
 	opts     Options
-	upstream upstream
-	notary   *notary
-	server   *sim.Server
+	shards   []*shard
+	recorder *recorder
 	gate     *gatetest.Gate
-	tally    *tally
+	counter  *counter
 }
 
 func runLane(ctx context.Context, p protocol, opts Options) (result Result, err error) {
-	l := &lane{protocol: p, opts: opts, upstream: p.upstream(), tally: newTally()}
-	l.notary = newNotary(l.upstream, l.rand(0), l.tally)
-	if l.server, err = sim.Listen(l.notary); err != nil {
-		return result, err
+	l := &lane{protocol: p, opts: opts, counter: newCounter()}
+	l.recorder = newRecorder(l.rand(0), l.counter)
+	for _, name := range p.shardNames {
+		first, err := l.startInstance(name, p.upstream())
+		if err != nil {
+			return result, err
+		}
+		s := &shard{name: name}
+		s.active.Store(first)
+		l.shards = append(l.shards, s)
+		defer func() { s.active.Load().Close() }()
 	}
-	defer l.server.Close()
 	if l.gate, err = l.startGate(ctx); err != nil {
 		return result, err
 	}
@@ -63,8 +61,8 @@ func runLane(ctx context.Context, p protocol, opts Options) (result Result, err 
 
 	result = Result{Protocol: p.name, Before: before, Peak: before}
 	err = l.play(ctx, &result.Peak)
-	l.judge(context.WithoutCancel(ctx), &result)
-	result.Counts, result.Problems = l.tally.counts, l.tally.problems
+	l.check(context.WithoutCancel(ctx), &result)
+	result.Counts, result.Problems = l.counter.counts, l.counter.problems
 	return result, err
 }
 
@@ -76,7 +74,8 @@ func (l *lane) rand(n int) *rand.Rand {
 func (l *lane) startGate(ctx context.Context) (*gatetest.Gate, error) {
 	cmd := exec.Command(l.opts.Binary)
 	settings := append([]string{
-		"UPSTREAM_URL=" + l.server.URL, "PROTOCOL=" + l.name, "ADMIN_PPROF=true",
+		upstreamSetting(l.shards), "PROTOCOL=" + l.name, "ADMIN_PPROF=true", fmt.Sprint("CACHE_SIZE=", cacheSize),
+		"TRUSTED_PROXIES=127.0.0.1", "CLIENT_HEADER=" + clientHeader, "PRIORITY_HEADER=" + priorityHeader,
 		"STALL_TIMEOUT=" + stallTimeout.String(), "RESPONSE_TIMEOUT=" + (5 * longPoll).String(),
 	}, l.settings...)
 	if limit := l.opts.MemoryCap; limit > 0 {
@@ -97,21 +96,23 @@ func (l *lane) play(ctx context.Context, peak *Usage) error {
 
 	for i := range l.opts.Clients {
 		c := &client{lane: l, id: i, rand: l.rand(3 + i), script: l.script(), transport: transports[0]}
-		if i%4 == 3 {
+		if i%5 == 4 {
 			c.transport = transports[1]
 		}
 		running.Go(func() { c.run(ctx) })
 	}
 	running.Go(func() {
 		for random := l.rand(1); pause.For(ctx, changeEvery) == nil; {
-			l.upstream.Change(l.pick(random))
+			for _, s := range l.shards {
+				s.active.Load().upstream.Change(l.pick(random))
+			}
 		}
 	})
 	running.Go(func() {
 		defer cancel()
 		l.watch(ctx, peak)
 	})
-	return l.makeTrouble(ctx, l.rand(2))
+	return l.causeFaults(ctx, l.rand(2))
 }
 
 // pick names a resource. Half the time it is one of a popular few, so that polls
@@ -123,25 +124,25 @@ func (l *lane) pick(random *rand.Rand) string {
 	return "r" + strconv.Itoa(random.IntN(4*l.opts.Clients))
 }
 
-// judge checks the gate once the traffic has ended, and stops it.
-func (l *lane) judge(ctx context.Context, result *Result) {
+// check checks the gate once the traffic has ended, and stops it.
+func (l *lane) check(ctx context.Context, result *Result) {
 	select {
 	case <-l.gate.Exited():
-		l.tally.problem(fmt.Errorf("the gate died: %w\n%s", l.gate.Wait(ctx), crash(l.gate.Log())))
+		l.counter.problem(fmt.Errorf("the gate died: %w\n%s", l.gate.Wait(ctx), crash(l.gate.Log())))
 		return
 	default:
 	}
 	if err := l.settle(ctx, result); err != nil {
-		l.tally.problem(err)
+		l.counter.problem(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, gatetest.Patience)
 	defer cancel()
 	if err := l.gate.Stop(ctx); err != nil {
-		l.tally.problem(fmt.Errorf("the gate did not stop cleanly: %w\n%s", err, crash(l.gate.Log())))
+		l.counter.problem(fmt.Errorf("the gate did not stop cleanly: %w\n%s", err, crash(l.gate.Log())))
 	}
 	for line := range strings.Lines(l.gate.Log()) {
 		if strings.Contains(line, "panic") || strings.Contains(line, secret) {
-			l.tally.problem(fmt.Errorf("the gate logged %.2000s", line))
+			l.counter.problem(fmt.Errorf("the gate logged %.2000s", line))
 		}
 	}
 }

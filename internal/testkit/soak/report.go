@@ -26,13 +26,15 @@ const (
 	Restarts       Event = "upstream restarts"
 	Disconnections Event = "losses of all connections"
 	Migrations     Event = "losses of all resources"
+	Switches       Event = "switches begun"
+	SwitchesDone   Event = "switches that ended on the new instance"
 	Tunings        Event = "changes of limits"
 	Interventions  Event = "pauses, epochs and evictions"
 	HoldersEnded   Event = "holders ended"
 )
 
-// Faults counts the problems, of which a result keeps only the first few.
-const Faults Event = "faults found"
+// Problems counts the problems, of which a result keeps only the first few.
+const Problems Event = "problems found"
 
 const keptProblems = 10
 
@@ -83,8 +85,8 @@ func (r Report) String() string {
 
 	row("", func(r Result) string { return r.Protocol })
 	for _, event := range []Event{
-		Faults, Verified, Refused, Cut, Unanswered, HungUp,
-		Restarts, Disconnections, Migrations, Tunings, Interventions, HoldersEnded,
+		Problems, Verified, Refused, Cut, Unanswered, HungUp,
+		Restarts, Disconnections, Migrations, Switches, SwitchesDone, Tunings, Interventions, HoldersEnded,
 	} {
 		count(string(event), func(r Result) int { return r.Counts[event] })
 	}
@@ -101,25 +103,25 @@ func (r Report) String() string {
 	return text.String()
 }
 
-// A tally gathers a lane's events and problems from many goroutines.
-type tally struct {
+// A counter gathers a lane's events and problems from many goroutines.
+type counter struct {
 	mu       sync.Mutex
 	counts   map[Event]int
 	problems []error
 }
 
-func newTally() *tally { return &tally{counts: make(map[Event]int)} }
+func newCounter() *counter { return &counter{counts: make(map[Event]int)} }
 
-func (t *tally) count(e Event) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.counts[e]++
+func (c *counter) count(e Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.counts[e]++
 }
 
-func (t *tally) problem(err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.counts[Faults]++; len(t.problems) < keptProblems {
-		t.problems = append(t.problems, err)
+func (c *counter) problem(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.counts[Problems]++; len(c.problems) < keptProblems {
+		c.problems = append(c.problems, err)
 	}
 }

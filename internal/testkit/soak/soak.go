@@ -1,12 +1,12 @@
 // Package soak runs the gatekeeper binary under mixed traffic and faults for as
 // long as asked, and checks that it lost nothing and kept nothing.
 //
-// Each protocol has a lane: clients, a gate process and an upstream. Clients
-// read, poll, stream and write, and some hang up or stop reading. The upstream
-// cuts bodies and restarts, and an operator tunes the gate. A notary in front of
-// the upstream records every response, and each client holds what it got against
-// that record. The seed decides every choice, but not the order in which the
-// machine runs them.
+// Each protocol has a lane: clients, a gate process and its shards' upstreams.
+// Clients read, poll, stream and write, and some hang up or stop reading. Upstreams
+// cut bodies and restart, and an operator tunes the gate and switches it to new
+// instances. A recorder in front of the upstreams notes every response, and each
+// client compares what it got with that record. The seed decides every choice, but
+// not the order in which the machine runs them.
 package soak
 
 import (
@@ -36,7 +36,7 @@ type Options struct {
 }
 
 // Run soaks a gate for each protocol, all at once. If ctx ends, the traffic ends
-// early and is judged all the same. An error means that the run itself failed;
+// early and is checked all the same. An error means that the run itself failed;
 // what the gates did wrong is in the report.
 func Run(ctx context.Context, opts Options) (Report, error) {
 	protocols := protocols()
@@ -58,16 +58,32 @@ func Run(ctx context.Context, opts Options) (Report, error) {
 
 // A protocol is what one lane has of its own.
 type protocol struct {
-	name     string
-	settings []string
-	upstream func() upstream
-	script   func() script // of one client
+	name       string
+	shardNames []string // its shardNames: "" if the gate has a single upstream
+	settings   []string
+	upstream   func() upstream
+	script     func() script // of one client
 }
 
 func protocols() []protocol {
-	return []protocol{
-		{"electric", nil, newElectric, func() script { return new(shapeScript) }},
-		{"durable-streams", nil, func() upstream { return newDocuments(false) }, func() script { return &documentScript{live: true} }},
-		{"generic", []string{"IGNORE_PARAMS=offset"}, func() upstream { return newDocuments(true) }, func() script { return new(documentScript) }},
-	}
+	return []protocol{{
+		name:       "electric",
+		shardNames: []string{"eu", "us"},
+		settings: []string{
+			"ROUTE_BY=header:" + shardHeader, "TABLE_PRIORITIES=r0=high,r1=low", "TABLE_LIMITS=r1=1,r2=1," + huge + "=1",
+		},
+		upstream: newElectric,
+		script:   func() script { return new(shapeScript) },
+	}, {
+		name:       "durable-streams",
+		shardNames: []string{""},
+		upstream:   func() upstream { return newDocuments(false) },
+		script:     func() script { return &documentScript{live: true} },
+	}, {
+		name:       "generic",
+		shardNames: []string{"eu", "us"},
+		settings:   []string{"ROUTE_BY=host", "IGNORE_PARAMS=offset"},
+		upstream:   func() upstream { return newDocuments(true) },
+		script:     func() script { return new(documentScript) },
+	}}
 }

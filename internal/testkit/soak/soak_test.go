@@ -23,7 +23,7 @@ func TestShortSoak(t *testing.T) {
 		t.Error(err)
 	}
 	for _, r := range report {
-		for _, event := range []Event{Verified, Refused, Cut, HungUp, Restarts, Disconnections, Migrations, Tunings, Interventions} {
+		for _, event := range []Event{Verified, Refused, Cut, HungUp, Restarts, Disconnections, Migrations, Switches, Tunings, Interventions} {
 			if r.Counts[event] == 0 {
 				t.Errorf("%s: the run had no %s", r.Protocol, event)
 			}
