@@ -8,9 +8,10 @@ import (
 
 func TestDeploymentFilesHoldSoundSettings(t *testing.T) {
 	// NAME=value or NAME: value, where a value of Compose's may be ${VARIABLE:?text}.
-	assignment := regexp.MustCompile(`\b(` + Prefix + `\w+)(?:=|: )(\$\{\w+|\S*)`)
+	assignment := regexp.MustCompile(`\b(` + Prefix + `\w+)(?:=|: )(\$\{\w+|[^\s\x60]*)`)
 	for _, file := range []string{
 		"Dockerfile", "deploy/compose/compose.yaml", "deploy/kubernetes/kustomization.yaml", "deploy/systemd/gatekeeper.env",
+		"docs/guide.md", "docs/shards.md",
 	} {
 		text, err := os.ReadFile("../../" + file)
 		if err != nil {
