@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,51 +27,70 @@ func (s *service) startState(ctx context.Context) (stop func(), err error) {
 		s.logger.Info("automatic warming is off", "setting", warmVar)
 	}
 	if s.cfg.StateURL == "" {
-		return func() {}, nil
+		return s.startShards(ctx, func(*shard) *store.Shard { return nil })
 	}
 	st, err := store.Open(ctx, string(s.cfg.StateURL))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", stateURLVar, err)
 	}
-
-	// Side by side, since each shard may wait seconds for a silent database.
-	var (
-		stops    = make([]func(), len(s.shards))
-		errs     = make([]error, len(s.shards))
-		starting sync.WaitGroup
-	)
-	for i, sh := range s.shards {
-		starting.Go(func() { stops[i], errs[i] = sh.startState(ctx, st.Shard(sh.name, sh.url.String())) })
+	stopShards, err := s.startShards(ctx, func(sh *shard) *store.Shard { return st.Shard(sh.name, sh.url.String()) })
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", stateURLVar, err), st.Close())
 	}
-	starting.Wait()
-	stop = func() {
-		var stopping sync.WaitGroup
-		for i, stop := range stops {
-			if errs[i] == nil {
-				stopping.Go(stop)
-			}
-		}
-		stopping.Wait()
+	return func() {
+		stopShards()
 		if err := st.Close(); err != nil {
 			s.logger.Warn("the store did not close cleanly", "error", err)
 		}
+	}, nil
+}
+
+// startShards starts them side by side, and stops them so, since each may wait
+// seconds for a silent database.
+func (s *service) startShards(ctx context.Context, records func(*shard) *store.Shard) (stop func(), err error) {
+	var (
+		stops = make([]func(), len(s.shards))
+		errs  = make([]error, len(s.shards))
+		all   sync.WaitGroup
+	)
+	for i, sh := range s.shards {
+		all.Go(func() { stops[i], errs[i] = sh.startState(ctx, records(sh)) })
 	}
-	if err := errors.Join(errs...); err != nil {
+	all.Wait()
+	stop = func() {
+		for i, stop := range stops {
+			if errs[i] == nil {
+				all.Go(stop)
+			}
+		}
+		all.Wait()
+	}
+	if err := cmp.Or(errs...); err != nil {
 		stop()
 		return nil, err
 	}
 	return stop, nil
 }
 
+// startState takes nil records from a gate that has no store.
 func (sh *shard) startState(ctx context.Context, records *store.Shard) (stop func(), err error) {
+	// First, since the store may name another instance than the settings do.
+	if err := sh.cutover.Start(ctx, sh.cutoverParts(records)); err != nil {
+		return nil, err
+	}
+	if records == nil {
+		return sh.cutover.Close, nil
+	}
 	leaveFleet, err := sh.startFleet(ctx, records)
 	if err != nil {
+		sh.cutover.Close()
 		return nil, err
 	}
 	stopWarming := sh.startWarming(ctx, records)
 	return func() {
 		leaveFleet() // first, since other replicas wait for the share
 		stopWarming()
+		sh.cutover.Close()
 	}, nil
 }
 
@@ -81,6 +101,7 @@ func (sh *shard) startWarming(ctx context.Context, records *store.Shard) (stop f
 		return func() {}
 	}
 	opts := sh.warmOptions(records)
+	opts.Serving = sh.serving
 	recorder := warm.NewRecorder(opts)
 	opts.LastUse = recorder.LastUse
 	monitor := warm.NewMonitor(sh.cfg.Warm, recorder)
@@ -100,6 +121,14 @@ func (sh *shard) startWarming(ctx context.Context, records *store.Shard) (stop f
 		stopRecording()
 		tasks.Wait()
 	}
+}
+
+// serving returns the URL of the instance in use, or "" during a switch.
+func (sh *shard) serving() string {
+	if sh.gate.SwitchStatus().Phase.Active() {
+		return ""
+	}
+	return sh.cutover.Upstream().String()
 }
 
 func (sh *shard) warmOptions(records *store.Shard) warm.Options {
