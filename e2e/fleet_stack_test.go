@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/internal/fleet"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 	"github.com/gatekeeper/gatekeeper/internal/testkit/pgtest"
@@ -62,9 +63,14 @@ func (s *fleetStack) three(addr string) []*gatetest.Gate {
 	return gates
 }
 
-// redeploy parks a client for each of so many shapes, and has Electric lose them
-// all. The crowd's clock starts when Electric is back.
+// redeploy is a restart in which Electric loses every shape.
 func (s *fleetStack) redeploy(shapes int, gates []*gatetest.Gate, balancer *fleetBalancer) *sim.Crowd {
+	return s.restart(sim.StorageLost, shapes, gates, balancer)
+}
+
+// restart parks a client for each of so many shapes, and restarts Electric. The
+// crowd's clock starts when Electric is back.
+func (s *fleetStack) restart(storage sim.Storage, shapes int, gates []*gatetest.Gate, balancer *fleetBalancer) *sim.Crowd {
 	crowd := sim.NewCrowd(sim.CrowdOptions{URL: "http://fleet", Transport: balancer}, s.electric.Seed(sim.Tables(shapes)...))
 	s.tb.Cleanup(balancer.CloseIdleConnections)
 	s.tb.Cleanup(crowd.Close)
@@ -72,12 +78,11 @@ func (s *fleetStack) redeploy(shapes int, gates []*gatetest.Gate, balancer *flee
 
 	s.server.Close()
 	for _, gate := range gates {
-		// A gate that has no clients can only learn of it from the fleet.
-		s.awaitStatus(gate, func(status fleetStatus) bool { return status.Epoch > 0 })
+		s.awaitStatus(gate, func(status fleetStatus) bool { return status.Upstream == "down" })
 	}
 	s.electric.ResetStats()
 	crowd.Mark()
-	s.must(s.server.Start(sim.StorageLost))
+	s.must(s.server.Start(storage))
 	return crowd
 }
 
@@ -128,11 +133,15 @@ func (s *fleetStack) awaitConnected(want float64, gates ...*gatetest.Gate) {
 // fleetStatus is a part of /api/status.
 type fleetStatus struct {
 	gatetest.Status
-	Fleet struct{ Replicas []struct{ Lost bool } }
+	Fleet fleet.Status
 }
 
 func (s fleetStatus) hasLost() bool {
-	return slices.ContainsFunc(s.Fleet.Replicas, func(r struct{ Lost bool }) bool { return r.Lost })
+	return slices.ContainsFunc(s.Fleet.Replicas, func(r fleet.Replica) bool { return r.Lost })
+}
+
+func (s fleetStatus) sharesEvents() bool {
+	return !slices.ContainsFunc(s.Fleet.Replicas, func(r fleet.Replica) bool { return r.Tables["public.events"].Total == 0 })
 }
 
 func (s *fleetStack) awaitStatus(gate *gatetest.Gate, done func(fleetStatus) bool) {

@@ -30,6 +30,7 @@ func TestFleetSharesOneLimit(t *testing.T) {
 	s.awaitShare(1, gates[2])
 	t.Log("most pending:", s.awaitRecovery(crowd, fleetTotal))
 	s.awaitShare(8, gates...)
+	// A gate that has no clients can only learn of the loss from the fleet.
 	s.awaitStatus(gates[2], func(status fleetStatus) bool { return status.EpochCause == "fleet" })
 
 	status := exec.CommandContext(patience(t), gatetest.Binary(t), "status", "--addr", gates[0].AdminURL)
@@ -41,6 +42,40 @@ func TestFleetSharesOneLimit(t *testing.T) {
 			t.Errorf("the status does not list %s:\n%s", id, out)
 		}
 	}
+}
+
+func TestFleetStartsNoEpochForARestartThatLostNothing(t *testing.T) {
+	t.Parallel()
+	s := newFleetStack(t)
+	gates := s.three(s.postgres.Addr())
+	const shapes = 100
+	s.restart(sim.StorageKept, shapes, gates, newFleetBalancer(false, gates...))
+	s.awaitElectric(func(stats sim.Stats) bool { return stats.Parked == shapes })
+	for _, gate := range gates {
+		status, err := gate.Status(t.Context())
+		if err != nil || status.Epoch != 0 {
+			t.Errorf("got %+v, %v, want no epoch", status, err)
+		}
+	}
+}
+
+func TestFleetSharesATableLimitThatIsSetLive(t *testing.T) {
+	t.Parallel()
+	s := newFleetStack(t)
+	gates := s.three(s.postgres.Addr())
+	// The snapshots go on long after their first row, when the permit is back.
+	s.electric.SetSnapshots(func(sim.Shape) sim.Snapshot { return sim.Snapshot{Time: fleetSnapshot, FirstRow: time.Millisecond} })
+	_, err := gates[0].Admin(t.Context(), http.MethodPatch, "/api/limits", `{"table_limits":{"Events":4}}`)
+	must(t, err)
+	for _, gate := range gates {
+		s.awaitStatus(gate, fleetStatus.sharesEvents)
+	}
+
+	balancer := newFleetBalancer(false, gates...)
+	t.Cleanup(balancer.CloseIdleConnections)
+	crowd := sim.NewCrowd(sim.CrowdOptions{URL: "http://fleet", Transport: balancer}, sim.Newcomers(sim.Shapes("events", 40)...))
+	t.Cleanup(crowd.Close)
+	s.awaitRecovery(crowd, 4)
 }
 
 func TestFleetSurvivesAKilledReplica(t *testing.T) {

@@ -9,7 +9,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -189,9 +191,10 @@ func TestWarmSaysWhatIsWrong(t *testing.T) {
 	electric, server := simulate(t, sim.Options{Secret: "hunter2", SnapshotOf: func(s sim.Shape) sim.Snapshot {
 		return sim.Snapshot{Reject: s.Table == "dropped"}
 	}})
-	storeOf(t, state, server.URL, "todos", "dropped")
-	storeOf(t, empty, server.URL)
-	storeOf(t, newer, server.URL)
+	_, live := simulate(t, sim.Options{})
+	storeOf(t, state, live.URL, "todos", "dropped")
+	storeOf(t, empty, live.URL)
+	storeOf(t, newer, live.URL)
 	tamper(t, newer, `INSERT INTO gatekeeper.migrations VALUES ('warm', 99)`)
 	warm := "warm --target " + server.URL
 
@@ -215,7 +218,7 @@ func TestWarmSaysWhatIsWrong(t *testing.T) {
 		{warm + " --restart", state, "hunter2", 1, "Run 2: "},
 		{warm, state, "hunter2", 1, "not warm: 1 of 2 shapes\ngatekeeper:   1 failed: 400 Bad Request: invalid table (such as \"dropped\" "},
 	} {
-		stdout, stderr, code := execute(t, tt.args, "STATE_URL="+tt.state, "WARM_SECRET="+tt.secret, "UPSTREAM_URL="+server.URL)
+		stdout, stderr, code := execute(t, tt.args, "STATE_URL="+tt.state, "WARM_SECRET="+tt.secret, "UPSTREAM_URL="+live.URL)
 		out := stdout + stderr
 		if code != tt.code || !strings.Contains(out, tt.want) || strings.Contains(out, "hunter") || strings.Contains(out, "personal") {
 			t.Errorf("%s with %s: got exit %d and\n%swant exit %d and %q, and nothing private", tt.args, tt.state, code, out, tt.code, tt.want)
@@ -274,4 +277,86 @@ func TestGateServesOnAFullDisk(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestWarmSaysWhyNothingIsRecorded(t *testing.T) {
+	t.Parallel()
+	database := pgtest.New(t)
+	_, server := simulate(t, sim.Options{})
+	warm, state := "warm --target "+server.URL, "STATE_URL="+database.URL()
+	mentions(t, expect(t, 1, warm, state), "no shape is recorded: check that GATEKEEPER_STATE_URL names")
+
+	gate := gatetest.New(t, state, "UPSTREAM_URL="+server.URL, "WARM=record", "KEY_HEADERS=X-Tenant")
+	ask(t, gate, "table=todos", "X-Tenant", "7")
+	if err := gate.Stop(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for _, args := range []string{warm, "warm --dry-run"} {
+		mentions(t, expect(t, 1, args, state), "no shape is recorded for "+server.URL, "GATEKEEPER_KEY_HEADERS")
+	}
+
+	storeOf(t, database.URL(), "http://blue", "todos")
+	mentions(t, expect(t, 1, warm, state, "UPSTREAM_URL=http://green"), "no shape is recorded for http://green", "http://blue has 1 shape")
+}
+
+func TestShapeIsForgottenOnceTheLiveUpstreamRejectsItToo(t *testing.T) {
+	pgtest.OnBoth(t, func(t *testing.T, url string) {
+		rejecting := func(tables ...string) func(sim.Shape) sim.Snapshot {
+			return func(s sim.Shape) sim.Snapshot { return sim.Snapshot{Reject: slices.Contains(tables, s.Table)} }
+		}
+		live, blue := simulate(t, sim.Options{SnapshotOf: rejecting("dropped")})
+		_, green := simulate(t, sim.Options{SnapshotOf: rejecting("dropped", "unmigrated")})
+		storeOf(t, url, blue.URL, "todos", "dropped", "unmigrated")
+		warm, state := "warm --target "+green.URL, "STATE_URL="+url
+
+		blue.Close()
+		mentions(t, expect(t, 1, warm, state), "not warm: 2 of 3 shapes", "the live upstream could not say", "shapes forget")
+		if err := blue.Start(sim.StorageKept); err != nil {
+			t.Fatal(err)
+		}
+		mentions(t, expect(t, 1, warm, state), "Forgot 1 shape that", "not warm: 1 of 2 shapes", `(such as "unmigrated"`)
+		live.Drop("unmigrated")
+		live.SetSnapshots(rejecting("unmigrated"))
+		mentions(t, expect(t, 0, warm, state), "Forgot 1 shape that", "Warmed 1 shape")
+	})
+}
+
+func TestWarmSaysAtOnceThatTheTargetIsReadOnly(t *testing.T) {
+	t.Parallel()
+	url := pgtest.New(t).URL()
+	blue, blueServer := simulate(t, sim.Options{})
+	green, err := sim.Listen(blue.Successor(0))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer green.Close()
+	st := storeOf(t, url, blueServer.URL, "todos", "lists")
+
+	// It would give up on a target that is merely down after a minute.
+	out := expect(t, 1, "warm --target "+green.URL, "STATE_URL="+url)
+	mentions(t, out, "read-only", "ELECTRIC_REPLICATION_STREAM_ID")
+	sum, err := st.Summary(t.Context())
+	if err != nil || strings.Contains(out, "again") || sum.Runs[0].Queued != 2 || !strings.Contains(sum.Runs[0].Problem, "read-only") {
+		t.Errorf("got %+v, %v after\n%swant both shapes still queued, the problem kept, and no advice to repeat", sum, err, out)
+	}
+}
+
+func TestSourceAndCompactionReachTheTarget(t *testing.T) {
+	t.Parallel()
+	state := "STATE_URL=" + pgtest.New(t).URL()
+	_, blue := simulate(t, sim.Options{})
+	var asked sync.Map
+	_, green := simulate(t, sim.Options{OnRequest: func(r *http.Request) {
+		asked.Store(r.FormValue("source_id")+" "+r.FormValue("experimental_compaction"), true)
+	}})
+	gate := gatetest.New(t, state, "UPSTREAM_URL="+blue.URL, "WARM=record")
+	ask(t, gate, "table=todos&source_id=one")
+	ask(t, gate, "table=todos&source_id=two&experimental_compaction=true")
+	awaitMetric(t, gate, 2, "gatekeeper_warm_shapes")
+	expect(t, 0, "warm --target "+green.URL, state)
+	for _, want := range []string{"one ", "two true"} {
+		if _, ok := asked.Load(want); !ok {
+			t.Errorf("the target was not asked for %q", want)
+		}
+	}
 }

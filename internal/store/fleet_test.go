@@ -69,6 +69,23 @@ func TestFleet(t *testing.T) {
 		}
 	})
 
+	t.Run("each shard has its own", func(t *testing.T) {
+		eu, err := s.Shard("eu", blue).Fleet("sharded")
+		must(t, err)
+		tables := fleet.Shares{Tables: map[string]fleet.Share{`public."it's"`: {Held: 1, Total: 4}}}
+		must(t, eu.Renew(ctx, fleet.Lease{ID: "a", Sequence: 1, For: time.Hour, Shares: tables}))
+		must(t, eu.AnnounceEpoch(ctx, time.Now()))
+		must(t, eu.AnnounceLimits(ctx, map[string]*fleet.Override{"initial": {Value: 1}}))
+		wantReplicas(t, eu, fleet.Replica{ID: "a", Shares: tables})
+		for _, name := range []string{"us", ""} {
+			other, err := s.Shard(name, blue).Fleet("sharded")
+			must(t, err)
+			if view := mustRead(t, other); !view.Epoch.IsZero() || len(view.Limits)+len(view.Replicas) > 0 {
+				t.Errorf("shard %q has %+v, want nothing", name, view)
+			}
+		}
+	})
+
 	t.Run("the epoch only moves forward", func(t *testing.T) {
 		f := mustFleet(t, s, "epochs")
 		view := mustRead(t, f)
