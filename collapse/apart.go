@@ -29,16 +29,14 @@ type field struct {
 	sum  uint64
 }
 
-var fieldSeed = maphash.MakeSeed()
-
 // compareLocked counts f under each header in which it differs from another poll for
 // the same URL. If it knows of none, later polls are compared with f.
 func (f *flight) compareLocked(q *request) {
 	own := &f.headers
 	own.query = q.read.Query
 	for name, values := range q.Header {
-		if !f.c.rules.ignores(name, q.read) || slices.Contains(f.vary, name) {
-			own.fields = append(own.fields, field{name, maphash.String(fieldSeed, strings.Join(values, "\n"))})
+		if !f.c.rules.ignores(name, q.read) || slices.Contains(q.vary, name) {
+			own.fields = append(own.fields, field{name, maphash.String(seed, strings.Join(values, "\n"))})
 		}
 	}
 	res := f.audience.resource

@@ -74,17 +74,22 @@ func (a *audience) sawPublic(now time.Time, read protocol.Read, page protocol.Pa
 
 // divide makes the named headers count from now on, or only until the given time.
 func (a *audience) divide(names []string, until time.Time) {
-	if len(a.vary) == 0 || until.IsZero() {
+	if len(a.vary) == 0 || !a.varyUntil.IsZero() {
 		a.varyUntil = until
 	}
-	vary := slices.Concat(a.vary, names) // flights hold the old slice
-	slices.Sort(vary)
-	vary = slices.Compact(vary)
-	a.vary = vary[:min(len(vary), maxVary)]
+	a.vary = union(a.vary, names)
+	a.vary = a.vary[:min(len(a.vary), maxVary)]
+}
+
+// union returns a new slice, in order.
+func union(a, b []string) []string {
+	both := slices.Concat(a, b)
+	slices.Sort(both)
+	return slices.Compact(both)
 }
 
 // audienceLocked returns the audience of q's identity, and the one to which q
-// belongs. They differ if the first is divided.
+// belongs. They differ if more headers count for q, which it notes there.
 func (c *Collapser) audienceLocked(q *request, now time.Time) (base, own *audience) {
 	base = c.audiences.find(q.identity)
 	if base == nil {
@@ -99,10 +104,13 @@ func (c *Collapser) audienceLocked(q *request, now time.Time) (base, own *audien
 	if !base.varyUntil.IsZero() && now.After(base.varyUntil) {
 		base.vary, base.varyUntil = nil, time.Time{}
 	}
-	if len(base.vary) == 0 {
+	if q.vary = base.vary; q.byClient {
+		q.vary = union(q.vary, []string{c.rules.client})
+	}
+	if len(q.vary) == 0 {
 		return base, base
 	}
-	return base, c.audiences.ensure(base.key.WithHeaders(q.Request, base.vary...), base.resource.key)
+	return base, c.audiences.ensure(base.key.WithHeaders(q.Request, q.vary...), base.resource.key)
 }
 
 // audiences is the table of audiences and of their resources.

@@ -2,8 +2,12 @@ package collapse
 
 import "sync"
 
-// blockSize is the unit in which a body is stored, charged and written to clients.
-const blockSize = 128 << 10
+const (
+	// blockSize is the unit in which a body is stored, charged and written to clients.
+	blockSize = 128 << 10
+	// smallBlock is how far a first block grows by doubling, which leaves garbage.
+	smallBlock = 16 << 10
+)
 
 var blocks = sync.Pool{New: func() any { return new([blockSize]byte) }}
 
@@ -87,6 +91,19 @@ func (b *body) dropFirst() {
 func (b *body) end(state bodyState) {
 	b.state = state
 	b.grew.send()
+}
+
+// trim fits a mostly empty last block to its bytes, in a body that nobody holds. It
+// returns how many bytes that saves.
+func (b *body) trim() int {
+	last := len(b.blocks) - 1
+	if last < 0 || cap(b.blocks[last]) < blockSize || len(b.blocks[last]) > blockSize/2 {
+		return 0
+	}
+	block := b.blocks[last]
+	b.blocks[last] = append(make([]byte, 0, len(block)), block...)
+	b.reuse(block)
+	return blockSize - len(block)
 }
 
 // recycle gives up the blocks of a body that nobody holds.

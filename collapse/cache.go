@@ -47,7 +47,7 @@ func (c *cache) reserve(a *answer, n int64, bulk bool) bool {
 	return true
 }
 
-// charge adds n bytes, which may be negative, to an answer that somebody holds.
+// charge adds n bytes, which may be negative, to an answer that is not counted as idle.
 func (c *cache) charge(a *answer, n int64) {
 	a.size += n
 	c.used += n
@@ -67,6 +67,7 @@ func (c *cache) release(a *answer) {
 	switch a.holders--; {
 	case a.holders > 0:
 	case a.kept:
+		c.charge(a, -int64(a.body.trim()))
 		c.idle += a.size
 	default:
 		c.free(a)

@@ -93,6 +93,7 @@ func (c *Collapser) serve(next http.Handler, w http.ResponseWriter, q *request) 
 		if q.read.Mode != protocol.Poll || f.status/100 != 2 {
 			q.waited += time.Since(began)
 		}
+		q.byClient = q.byClient || f.needsClient
 		q.alone = round > 0 || q.waited > briefWait || turnedAway(f.status)
 	}
 	next.ServeHTTP(w, q.Request) // the gate knows what to tell a canceled request

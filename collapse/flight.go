@@ -3,7 +3,6 @@ package collapse
 import (
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/middleware"
@@ -21,7 +20,6 @@ type flight struct {
 
 	// As they were at the start.
 	generation uint64
-	vary       []string
 	gate       *middleware.Gate
 	gateKey    protocol.Key
 
@@ -34,14 +32,15 @@ type flight struct {
 	headers   comparison
 
 	// Set before done is closed.
-	answer *answer // nil: each follower sends its own
-	status int     // of the response, and 0 if there was none
+	answer      *answer // nil: each follower sends its own
+	status      int     // of the response, and 0 if there was none
+	needsClient bool    // the response may be due to the missing client header
 }
 
 func (c *Collapser) newFlightLocked(q *request, base, a *audience, now time.Time) *flight {
 	f := &flight{
 		c: c, base: base, audience: a, started: now, clients: 1,
-		generation: a.resource.generation, vary: base.vary, gate: a.gate, gateKey: a.gateKey,
+		generation: a.resource.generation, gate: a.gate, gateKey: a.gateKey,
 	}
 	f.ctx, f.cancel = context.WithCancel(context.WithoutCancel(q.onward().Context()))
 	c.audiences.count(a, 1)
@@ -175,11 +174,4 @@ func (f *flight) await(q *request) *answer {
 		c.followers--
 	}
 	return f.answer
-}
-
-// anonymous reports whether f's request goes upstream without the client header,
-// because its followers may differ in that.
-func (f *flight) anonymous(q *request) bool {
-	client := f.c.rules.client
-	return len(q.Header[client]) > 0 && q.read.Named && !slices.Contains(f.vary, client)
 }

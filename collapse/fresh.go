@@ -12,17 +12,15 @@ import (
 // and that its request's credentials are good.
 const confirmedFor = 5 * time.Second
 
-// keeps reports whether an answer to q is to be kept once it is whole.
-func (c *Collapser) keeps(q *request, v *verdict, followed bool) bool {
+// keepable reports whether an answer to q may be kept once it is whole.
+func (c *Collapser) keepable(q *request, v *verdict) bool {
 	switch {
 	case c.opts.CacheSize == NoCache, v.gate != nil && v.gate.DryRun(), v.belief.Switching:
 		return false
 	case v.status != http.StatusOK, !v.public, len(v.varies) > 0, q.personal():
 		return false
-	case v.page.End == "", v.page.End == q.read.Offset:
-		return false // its client would ask for it again at once
-	default:
-		return q.read.Mode == protocol.Download || followed // or nobody else is likely to want it
+	default: // a client whose offset did not advance would ask for it again at once
+		return v.page.End != "" && v.page.End != q.read.Offset
 	}
 }
 

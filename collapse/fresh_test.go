@@ -41,6 +41,21 @@ func TestANewcomerToALiveShapeCostsTheUpstreamNothing(t *testing.T) {
 	})
 }
 
+func TestATailFromOneClientsOwnOffsetIsKeptOnceAnotherWantsIt(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		e, _ := r.electric(sim.Options{})
+		s := r.subscribe()
+		e.Change("t")
+		resume := s.poll.onward()
+		e.Change("t")
+		r.start(r.get(resume+"&live=true").onward() + "&live=true")
+		r.get(s.snapshot.onward())
+		for _, want := range []string{"fwd=miss", "fwd=miss; stored", "hit"} {
+			equal(t, "Cache-Status", r.get(resume).field("Cache-Status"), "gatekeeper; "+want)
+		}
+	})
+}
+
 func TestIfNoneMatchIsAnsweredFromMemory(t *testing.T) {
 	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
 		r.electric(sim.Options{})

@@ -35,6 +35,7 @@ func (f *flight) lead(next http.Handler, w http.ResponseWriter, q *request) bool
 	if t.mode == discard {
 		clear(t.header)
 		maps.Copy(t.header, t.outer)
+		q.byClient = true
 		return false
 	}
 	if err != nil {
@@ -76,7 +77,7 @@ func (t *tap) run(next http.Handler) error {
 		f.party.Probed = f.probed
 	}
 	t.sent = q.WithContext(f.party.Lead(f.ctx))
-	if f.anonymous(q) {
+	if q.anonymous(f.c.rules.client) {
 		f.party.Leader = q.Request
 		t.sent.Header = maps.Clone(q.Header)
 		delete(t.sent.Header, f.c.rules.client)
@@ -176,20 +177,16 @@ func (t *tap) Unwrap() http.ResponseWriter { return t.w }
 // decide learns from the head of the response, and chooses where its body goes.
 func (t *tap) decide() mode {
 	f, q, c := t.flight, &t.q, t.flight.c
-	v := f.judge(t.sent, q.read, protocol.Answer{Status: t.status, Header: t.header}, t.outer)
+	v := f.judge(t.sent, q, protocol.Answer{Status: t.status, Header: t.header}, t.outer)
 	now := time.Now()
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	current := f.learnLocked(q.read, &v, now)
-	if f.anonymous(q) && !turnedAway(v.status) && (!v.public || slices.Contains(v.varies, c.rules.client)) {
-		// Something further in may want to know who asks. A refusal may have another
-		// cause, so the audience tries again later.
-		var until time.Time
-		if !v.good() {
-			until = now.Add(waryFor)
+	current := f.learnLocked(q, &v, now)
+	if q.anonymous(c.rules.client) && !turnedAway(v.status) && (!v.public || slices.Contains(v.varies, c.rules.client)) {
+		if !f.settled { // or its followers are reading this
+			f.needsClient = true
 		}
-		f.base.divide([]string{c.rules.client}, until)
 		f.settleLocked(nil, v.status)
 		return discard
 	}
@@ -198,7 +195,7 @@ func (t *tap) decide() mode {
 	// newcomers can join it, and a client that loses it can fetch the rest.
 	streams := v.public && v.status == http.StatusOK && q.read.Mode == protocol.Download && !v.page.Tail
 	joinable := streams && current && !f.settled && c.flights[f.at] == f
-	keep := current && c.keeps(q, &v, f.followers > 0)
+	keep := current && c.keepable(q, &v) && (f.audience.resource.noteDemand(q.read, v.page) || f.followers > 0)
 	if !v.public || f.followers == 0 && !joinable && !keep {
 		f.settleLocked(nil, v.status)
 		return pass

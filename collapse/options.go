@@ -3,6 +3,7 @@ package collapse
 import (
 	"cmp"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
@@ -26,8 +27,8 @@ type Options struct {
 	// nothing before it is cut. Default 30s.
 	StallTimeout time.Duration
 	// CacheSize bounds the bytes of all answers in memory: those that are kept,
-	// those in flight, and those that slow clients still read. Default 256 MiB.
-	// [NoCache] keeps nothing.
+	// those in flight, and those that slow clients still read. Default 256 MiB, or
+	// an eighth of Go's memory limit if that is less. [NoCache] keeps nothing.
 	CacheSize int64
 	// IgnoreHeaders names more request headers in which clients that share an
 	// answer may differ. A name that ends in "*" is a prefix. Each must pass
@@ -56,6 +57,6 @@ func (o Options) filled() (Options, error) {
 	}
 	o.MaxFollowers = cmp.Or(o.MaxFollowers, 100_000)
 	o.StallTimeout = cmp.Or(o.StallTimeout, 30*time.Second)
-	o.CacheSize = cmp.Or(o.CacheSize, 256<<20)
+	o.CacheSize = cmp.Or(o.CacheSize, min(256<<20, debug.SetMemoryLimit(-1)/8)) // a negative limit changes nothing
 	return o, nil
 }

@@ -18,8 +18,10 @@ type request struct {
 	read     protocol.Read
 	identity protocol.Key // of its audience, unless answers have varied on more headers
 
-	waited time.Duration // for answers that were not for it
-	alone  bool          // it follows no more
+	vary     []string      // ignored headers that count for it after all
+	waited   time.Duration // for answers that were not for it
+	alone    bool          // it follows no more
+	byClient bool          // its client header counts, since a request without it has failed
 }
 
 // identify fills in q, and reports whether r may share an answer at all. All that
@@ -73,6 +75,12 @@ func (q *request) position(a *audience, switching bool) position {
 		at.expired = q.read.Expired
 	}
 	return at
+}
+
+// anonymous reports whether q goes upstream without the client header, because its
+// followers may differ in that.
+func (q *request) anonymous(clientHeader string) bool {
+	return len(q.Header[clientHeader]) > 0 && q.read.Named && !slices.Contains(q.vary, clientHeader)
 }
 
 // personal reports whether q has a credential for which nothing is kept.

@@ -153,6 +153,17 @@ func TestAnAuthorizerNeverAnswersEverybodyAsOneUser(t *testing.T) {
 	}
 }
 
+func TestOneClientsBadRequestDoesNotDivideTheOthers(t *testing.T) {
+	bubble(t, collapse.Options{ClientHeader: "X-User-Id"}, nil, func(t *testing.T, r *rig) {
+		r.electric(sim.Options{})
+		tip := r.get(r.get(snapshot).onward()).onward() + "&live=true"
+		equal(t, "status", r.get("/v1/shape?table=t&offset=x", "X-User-Id: bad").Code, http.StatusBadRequest)
+		r.start(tip, "X-User-Id: ann")
+		r.start(tip, "X-User-Id: bob")
+		equal(t, "followers", r.Stats().Followers, 1)
+	})
+}
+
 func TestTheGateStillKnowsAClientWhoseHeaderIsLeftOut(t *testing.T) {
 	bubble(t, collapse.Options{ClientHeader: "X-User-Id"}, nil, func(t *testing.T, r *rig) {
 		e := sim.New(sim.Options{OnRequest: func(req *http.Request) {

@@ -1,10 +1,14 @@
 package collapse
 
 import (
+	"hash/maphash"
 	"net/http"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
+
+// seed is for hashes that stand for a client's text, where a collision does no harm.
+var seed = maphash.MakeSeed()
 
 // A resource is what all audiences of one shape or stream have in common.
 type resource struct {
@@ -18,6 +22,10 @@ type resource struct {
 	handle     string // empty while it is not known
 	dead       string // the handle before
 	tip        string // the end of the log, as last seen
+
+	// Hashes of two offsets from which a tail is worth keeping: where the last finished
+	// page ended, and where the last tail began.
+	afterPage, lastTail uint64
 
 	finished, tails map[*answer]struct{} // the kept answers; all tails end at the tip
 
@@ -54,6 +62,19 @@ func (res *resource) learn(cache *cache, read protocol.Read, page protocol.Page,
 		cache.dropAll(res.tails)
 	}
 	return true
+}
+
+// noteDemand notes a page that was fetched, and reports whether others are likely to ask
+// for it. Every newcomer reads the finished pages and the tail after them. Most other
+// tails begin where one client happened to stop.
+func (res *resource) noteDemand(read protocol.Read, page protocol.Page) (likely bool) {
+	if !page.Tail {
+		res.afterPage = maphash.String(seed, page.End)
+		return true
+	}
+	from := maphash.String(seed, read.Offset)
+	likely, res.lastTail = from == res.afterPage || from == res.lastTail, from
+	return likely
 }
 
 // refetched takes in that a handle is dead. Clients bring the news one by one, and

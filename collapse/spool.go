@@ -78,7 +78,7 @@ func (s *spool) grow(want int) (ok bool, err error) {
 	if s.written >= blockSize {
 		old = nil
 		s.start()
-	} else if least := max(len(old)+want, 2*len(old)); least <= blockSize/2 {
+	} else if least := max(len(old)+want, 2*len(old)); least <= smallBlock {
 		size = least
 	}
 	if ok, err := s.reserve(int64(size - cap(old))); !ok {

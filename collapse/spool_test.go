@@ -60,7 +60,7 @@ func TestADownloadStreamsToAllWhoJoinIt(t *testing.T) {
 
 func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
 	const block = 128 << 10
-	for _, size := range []int{1, block / 2, block/2 + 1, block - 1, block, block + 1, 2 * block, 5*block + 7} {
+	for _, size := range []int{1, block / 8, block/8 + 1, block / 2, block/2 + 1, block - 1, block, block + 1, 2 * block, 5*block + 7} {
 		for _, cache := range []int64{1, block, 4 * block, 0} {
 			body := noise(2, size)
 			bubble(t, collapse.Options{CacheSize: cache}, func(w http.ResponseWriter, _ int32) { chunk(w, body) }, func(t *testing.T, r *rig) {
@@ -158,6 +158,17 @@ func TestTheLeastRecentlyUsedAnswerMakesRoom(t *testing.T) {
 		equal(t, "the one that was used again is kept", r.get(snapshot+"&where=a").hit(), true)
 		equal(t, "the oldest is kept", r.get(snapshot+"&where=b").hit(), false)
 	})
+}
+
+func TestAKeptAnswerTakesLittleMoreThanItsBody(t *testing.T) {
+	for _, size := range []int{2000, 20_000, 140_000} {
+		bubble(t, collapse.Options{}, func(w http.ResponseWriter, _ int32) { chunk(w, noise(7, size)) }, func(t *testing.T, r *rig) {
+			r.get(snapshot)
+			if used := int(r.Stats().Bytes); used < size || used > size+2000 {
+				t.Errorf("a body of %d bytes takes %d", size, used)
+			}
+		})
+	}
 }
 
 func TestTrailersReachTheLeaderAndAreNotKept(t *testing.T) {

@@ -23,15 +23,15 @@ type verdict struct {
 	belief  middleware.Belief
 }
 
-// judge reads the head of the response to sent, which is f's request. The fields in
+// judge reads the head of the response to sent, which is f's request for q. The fields in
 // outer were set before the collapser.
-func (f *flight) judge(sent *http.Request, read protocol.Read, head protocol.Answer, outer http.Header) verdict {
+func (f *flight) judge(sent *http.Request, q *request, head protocol.Answer, outer http.Header) verdict {
 	v := verdict{status: head.Status, page: f.c.opts.Protocol.Page(head), gate: f.gate, gateKey: f.gateKey}
 	if reached := f.party.Gate(); reached != nil && reached != v.gate {
 		v.gate, v.gateKey = reached, reached.Identify(sent).Key
 	}
 	depends := func(name string) {
-		if f.c.rules.ignores(name, read) && !slices.Contains(f.vary, name) {
+		if f.c.rules.ignores(name, q.read) && !slices.Contains(q.vary, name) {
 			v.varies = append(v.varies, name)
 		}
 	}
@@ -56,14 +56,19 @@ func (v *verdict) good() bool { return v.status/100 == 2 || v.status == http.Sta
 
 // learnLocked takes in what an answer shows of f's audience and resource, and reports
 // whether it is of the resource's living handle.
-func (f *flight) learnLocked(read protocol.Read, v *verdict, now time.Time) (current bool) {
+func (f *flight) learnLocked(q *request, v *verdict, now time.Time) (current bool) {
 	a := f.audience
 	a.gate, a.gateKey = v.gate, v.gateKey
 	if len(v.varies) > 0 {
 		f.base.divide(v.varies, time.Time{})
 	}
+	// Something further in goes by the client header if a request fails without it and
+	// works with it, or if answers are private. That may pass, so it has to be seen again.
+	if client := f.c.rules.client; v.good() && (q.byClient || !v.public) && len(q.Header[client]) > 0 {
+		f.base.divide([]string{client}, now.Add(waryFor))
+	}
 	if v.good() || v.page.Refetch {
-		current = a.resource.learn(&f.c.cache, read, v.page, f.generation)
+		current = a.resource.learn(&f.c.cache, q.read, v.page, f.generation)
 	}
 	switch {
 	case turnedAway(v.status), v.page.Refetch:
@@ -72,7 +77,7 @@ func (f *flight) learnLocked(read protocol.Read, v *verdict, now time.Time) (cur
 	case !v.public:
 		a.sawPrivate(now)
 	default:
-		a.sawPublic(now, read, v.page)
+		a.sawPublic(now, q.read, v.page)
 		if a.confirmed = (time.Time{}); current {
 			a.confirmed, a.generation = now, a.resource.generation
 		}
