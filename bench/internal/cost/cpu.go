@@ -28,6 +28,24 @@ var smallRead = load{table: "1k", connections: 64}
 
 func (l load) target() string { return readOf(l.table) + l.query }
 
+// script has wrk read from a thousand offsets in turn, so that no two requests under
+// way are identical, and each must be carried to the origin.
+func (l load) script() string {
+	var post string
+	if l.body != "" {
+		post = fmt.Sprintf("wrk.method, wrk.body = 'POST', %q", l.body)
+	}
+	return post + `
+		local requests, turn = {}, 0
+		function init()
+			for i = 0, 999 do requests[i] = wrk.format(nil, (wrk.path:gsub("offset=0_0", "offset=" .. i .. "_0"))) end
+		end
+		function request()
+			turn = (turn + 1) % 1000
+			return requests[turn]
+		end`
+}
+
 // wideQuery defines a shape by a list of 150 values, in 4 KB.
 func wideQuery() string {
 	query, places := make(url.Values), make([]string, 150)
@@ -124,18 +142,16 @@ func (t *trial) wrk(ctx context.Context, l load, d time.Duration) (float64, erro
 	for _, header := range requestHeaders {
 		args = append(args, "--header", header)
 	}
-	if l.body != "" {
-		script, err := os.CreateTemp("", "post-*.lua")
-		if err != nil {
-			return 0, err
-		}
-		defer os.Remove(script.Name())
-		_, err = fmt.Fprintf(script, "wrk.method, wrk.body = 'POST', %q", l.body)
-		if err := errors.Join(err, script.Close()); err != nil {
-			return 0, err
-		}
-		args = append(args, "--script", script.Name())
+	script, err := os.CreateTemp("", "load-*.lua")
+	if err != nil {
+		return 0, err
 	}
+	defer os.Remove(script.Name())
+	_, err = script.WriteString(l.script())
+	if err := errors.Join(err, script.Close()); err != nil {
+		return 0, err
+	}
+	args = append(args, "--script", script.Name())
 	out, err := exec.CommandContext(ctx, "wrk", append(args, "http://"+t.proxy.Addr+l.target())...).CombinedOutput()
 	if err != nil {
 		return 0, fmt.Errorf("wrk: %w: %s", err, out)
