@@ -21,8 +21,6 @@ type enforcing struct{}
 
 func (e enforcing) admit(r *request) (permit *admission.Permit, admitted bool, err error) {
 	switch {
-	case r.asksForHealth():
-		return nil, true, nil
 	case r.gate.draining.Err() != nil && !r.probed && needsPermit(r.shape.Kind):
 		err = refusal(Draining)
 	case r.class == admission.Initial:
@@ -45,7 +43,7 @@ func (enforcing) admitRead(r *request) (*admission.Permit, bool, error) {
 	if err != nil {
 		return nil, false, err
 	}
-	if waited && r.gate.guards {
+	if waited && r.guarded {
 		// The resource may have gone, or come into doubt, in the meantime.
 		if exists, _ := r.gate.resolver.resolve(r); !exists {
 			permit.Release()
@@ -128,7 +126,7 @@ func (enforcing) queue(r *request) (*admission.Permit, error) {
 
 // awaitUpstream holds the request while the upstream cannot serve it.
 func (r *request) awaitUpstream() error {
-	if !r.gate.guards || r.instance.State().Meets(r.need) {
+	if !r.guarded || r.instance.State().Meets(r.need) {
 		return nil
 	}
 	need := r.need
@@ -141,13 +139,13 @@ func (r *request) awaitUpstream() error {
 // cameToExist resolves the request again, as far as that is cheap.
 func (r *request) cameToExist() bool {
 	r.entry = r.instance.Resolve(r.shape.Key)
-	return r.entry.State() == shapecache.Ready && (r.gate.guards || r.landings < maxLandings)
+	return r.entry.State() == shapecache.Ready && (r.guarded || r.landings < maxLandings)
 }
 
 // checkable reports whether the request's answer can show that its resource has
 // survived: either it or the gate remembers a handle.
 func (r *request) checkable() bool {
-	return r.gate.guards && (r.shape.Handle != "" && r.shape.Probe || r.shape.Fresh && r.entry.State() == shapecache.Doubted)
+	return r.guarded && (r.shape.Handle != "" && r.shape.Probe || r.shape.Fresh && r.entry.State() == shapecache.Doubted)
 }
 
 func (r *request) bucket() *admission.Bucket { return r.instance.bucket(r.class) }

@@ -24,6 +24,7 @@ type attempt struct {
 	instance *instance
 	bid      *bid
 	info     atomic.Pointer[Permit] // but for what the writer knows
+	first    Permit                 // what info points to, until a trade
 	place    inflight.Place
 	parked   atomic.Bool // it is taken to be waiting for news
 
@@ -50,17 +51,21 @@ func (r *request) newAttempt(permit *admission.Permit) *attempt {
 	return &attempt{request: r, instance: r.instance, bid: r.bid, permit: permit}
 }
 
-// serve does the attempt's work, as the gate was built to: see [Gate.send].
-func (a *attempt) serve() decision {
-	a.open()
-	d := a.request.gate.send(a)
+// serve does the attempt's work, and says what is to happen next.
+func (a *attempt) serve() (d decision) {
+	if a.open(); a.request.guarded {
+		d = a.guard()
+	} else {
+		d = a.relay()
+	}
 	a.returned = true
 	return d
 }
 
 func (a *attempt) open() {
 	r, g := a.request, a.request.gate
-	info := r.describe()
+	a.first = r.describe()
+	info := &a.first
 	a.info.Store(info)
 	ctx := r.in.Context()
 	if a.permit != nil {
@@ -82,7 +87,7 @@ func (a *attempt) open() {
 			o.Admitted(a.out, *info)
 		}
 	}
-	if r.shape.Lasting && g.guards && r.steered() {
+	if r.shape.Lasting && r.guarded && r.steered() {
 		a.recall() // whoever steered may have looked for it a moment too early
 	}
 }
@@ -153,7 +158,7 @@ func (a *attempt) reason(sent response.Progress) ReleaseReason {
 
 // detached reports whether the attempt runs on to its headers without its client.
 // An upstream goes on creating when the client leaves, so the permit must stay out.
-func (a *attempt) detached() bool { return a.bid != nil && a.request.gate.guards }
+func (a *attempt) detached() bool { return a.bid != nil && a.request.guarded }
 
 // attach makes a detached attempt end with its client again.
 func (a *attempt) attach() {

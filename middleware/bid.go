@@ -78,7 +78,7 @@ func (b *bid) endSupport() {
 // overtaken reports whether the grounds on which r got its permit have gone.
 func (b *bid) overtaken(r *request) bool {
 	s := r.instance.State()
-	return s.Holding && !b.trial && r.gate.guards || r.class != admission.Initial && !s.Doubted.Equal(b.doubted)
+	return s.Holding && !b.trial && r.guarded || r.class != admission.Initial && !s.Doubted.Equal(b.doubted)
 }
 
 func (b *bid) start() {

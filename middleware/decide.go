@@ -21,8 +21,16 @@ type outcome struct {
 	// The answer is no good, because the whole upstream is away, because it cannot
 	// create for now, or because it names a handle that the client has dropped.
 	outage, readOnly, expired bool
+	// outdated says that it was not sent, because what it was resolved on has changed.
+	outdated bool
 	// repeatable says that the request may be sent again.
 	repeatable bool
+}
+
+// recalled reports whether the gate itself has called the request off, through no
+// fault of the request's, to take another turn.
+func (o *outcome) recalled() bool {
+	return o.outdated && o.sent.Cause == "" || o.sent.Cause == string(CutRecalled)
 }
 
 // A step is what happens next.
@@ -44,7 +52,7 @@ type decision struct {
 func refused(err error) decision { return decision{refuse, err} }
 
 // decide says what is to be done about an outcome.
-func decide(o outcome) decision {
+func decide(o *outcome) decision {
 	switch cause := CutCause(o.sent.Cause); {
 	case o.sent.Status != 0:
 		// A stream that was ended between two events is whole, whatever its handler
@@ -53,7 +61,7 @@ func decide(o outcome) decision {
 			return refused(http.ErrAbortHandler)
 		}
 		return decision{step: deliver}
-	case cause == CutRecalled:
+	case o.recalled():
 		return decision{step: resolveAgain}
 	case cause == CutTimeout, errors.Is(o.err, context.DeadlineExceeded):
 		return refused(errTimeout)

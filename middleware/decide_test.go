@@ -43,8 +43,8 @@ func TestDecide(t *testing.T) {
 	}
 	for name, tt := range tests {
 		for repeatable, want := range map[bool]decision{true: tt.repeatable, false: tt.once} {
-			if tt.outcome.repeatable = repeatable; decide(tt.outcome) != want {
-				t.Errorf("%s, repeatable %t: %v, want %v", name, repeatable, decide(tt.outcome), want)
+			if tt.outcome.repeatable = repeatable; decide(&tt.outcome) != want {
+				t.Errorf("%s, repeatable %t: %v, want %v", name, repeatable, decide(&tt.outcome), want)
 			}
 		}
 	}

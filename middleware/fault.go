@@ -42,7 +42,7 @@ func Report(ctx context.Context, f Fault) (taken bool) {
 		}
 		return false
 	}
-	taken = a.request.gate.guards && !a.request.asksForHealth() && f != TimedOut && a.writer.Progress().Status == 0
+	taken = a.request.guarded && f != TimedOut && a.writer.Progress().Status == 0
 	if taken || f != Stale {
 		a.fault = f
 	}

@@ -28,10 +28,6 @@ type Gate struct {
 
 	resolver resolver
 	admitter admitter
-	// guards says that the gate is the only one to know what exists, and may act on
-	// that. Send is then [attempt.guard], and otherwise [attempt.relay].
-	guards bool
-	send   func(*attempt) decision
 
 	existing, subset *admission.Bucket
 	holders          *inflight.Register[*attempt]
@@ -59,15 +55,12 @@ func New(opts Options) (*Gate, error) {
 		return nil, fmt.Errorf("middleware: %w", err)
 	}
 	bucket := func() *admission.Bucket { return admission.NewBucket(admission.Settings{}) }
-	g := &Gate{opts: opts, resolver: learned{}, admitter: enforcing{}, send: (*attempt).relay, existing: bucket(), subset: bucket()}
+	g := &Gate{opts: opts, resolver: learned{}, admitter: enforcing{}, existing: bucket(), subset: bucket()}
 	if opts.Exists != nil {
 		g.resolver = &hosted{exists: opts.Exists, known: bucket(), unknown: bucket()}
 	}
 	if opts.DryRun {
 		g.admitter = dryRun{}
-	}
-	if g.guards = opts.Exists == nil && !opts.DryRun; g.guards {
-		g.send = (*attempt).guard
 	}
 	if opts.TracerProvider != nil {
 		g.tracer = opts.TracerProvider.Tracer(tracerName)

@@ -135,6 +135,14 @@ func TestRealRequestsEndAnOutageWithoutAHealthCheck(t *testing.T) {
 	})
 }
 
+func TestAClientsOwnHealthRequestIsNeitherHeldNorRepeated(t *testing.T) {
+	bubble(t, middleware.Options{HealthPath: "off"}, func(t *testing.T, r *rig) {
+		r.upstream.setIntercept(faulty(middleware.Unreachable))
+		wantOutcome(t, "502", r.get("/v1/health"), r.get("/v1/health"))
+		equal(t, "times sent", r.upstream.count(""), 2)
+	})
+}
+
 func TestWhateverARouterAnswersInAnOutageIsRiddenOut(t *testing.T) {
 	for _, status := range []int{404, 500, 502, 503, 504, 521, 530} {
 		bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {

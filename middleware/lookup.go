@@ -91,7 +91,7 @@ func (*hosted) learn(a *attempt, answer protocol.Answer) {
 	}
 }
 
-func (h *hosted) noteFault(a *attempt, o outcome) {
+func (h *hosted) noteFault(a *attempt, o *outcome) {
 	if o.sent.Cause == string(CutTimeout) {
 		h.learn(a, protocol.Answer{Status: http.StatusGatewayTimeout})
 	}

@@ -90,7 +90,7 @@ func (g *Gate) follow(ctx context.Context, i *instance, t *template, handle stri
 // has ended, which only reading it shows.
 func (a *attempt) awaitSnapshot(handle string) {
 	r, g := a.request, a.request.gate
-	if !g.guards {
+	if !r.guarded {
 		return
 	}
 	a.whileOpen(func() {

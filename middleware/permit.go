@@ -76,8 +76,8 @@ func (g *Gate) End(id uint64) bool {
 }
 
 // describe describes the permit that the request has just been given.
-func (r *request) describe() *Permit {
-	p := &Permit{
+func (r *request) describe() Permit {
+	p := Permit{
 		ID: r.gate.lastID.Add(1), Class: r.class, Key: r.shape.Key, Name: r.shape.Name, Table: r.shape.Table, Lasting: r.shape.Lasting,
 		Since: time.Now(), Waited: r.wait.spent - r.wait.reported, Background: r.background(), WouldWait: r.wait.spared,
 	}

@@ -18,7 +18,8 @@ import (
 // probe, the client sees the upstream's own words.
 func (a *attempt) probe() (_ decision, final bool) {
 	r := a.request
-	o, d := a.exchange(func() outcome { return a.ask(r.shape.Handle) })
+	o := new(outcome)
+	d := a.exchange(o, func() { a.ask(o, r.shape.Handle) })
 	if d.step == deliver && o.lesson.Verdict == protocol.Exists && o.lesson.Handle != "" && !a.survived(o.lesson.Handle) {
 		// A probe succeeds even if the snapshot failed, and a client's handle can make
 		// it return early. A second, with no handle, must name the same one.
@@ -26,7 +27,7 @@ func (a *attempt) probe() (_ decision, final bool) {
 		if r.shape.Tentative {
 			return d, false // the client's own request is just that
 		}
-		o, d = a.exchange(func() outcome { return a.ask("") })
+		d = a.exchange(o, func() { a.ask(o, "") })
 	}
 
 	switch {
@@ -46,42 +47,22 @@ func (a *attempt) probe() (_ decision, final bool) {
 	return d, true
 }
 
-// scout gets the prompt answer that a wave needs, where the client's own request
-// would park. It reports false, with the outcome, if that is not to follow.
-func (a *attempt) scout() (o outcome, ok bool) {
-	r := a.request
-	if o = a.ask(r.shape.Handle); o.answer.Status == 0 {
-		return o, false
-	}
-	if o.lesson.Verdict == protocol.Exists && !a.survived(o.lesson.Handle) {
-		a.instance.Lost(r.entry)
-		return outcome{sent: response.Progress{Cause: string(CutRecalled)}}, false
-	}
-	a.pass.End(o.lesson.Verdict == protocol.Exists)
-	return outcome{}, true
-}
-
 // ask sends one probe, with handle unless that is empty.
-func (a *attempt) ask(handle string) (o outcome) {
-	r, p := a.request, a.request.gate.opts.Protocol
+func (a *attempt) ask(o *outcome, handle string) {
+	r := a.request
 	ctx, endSpan := r.gate.traceProbe(a.out.Context())
-	defer func() { endSpan(o) }()
+	defer endSpan(o)
 
-	probe := r.probeRequest(ctx, handle)
-	defer r.route.rewind()
 	a.fault = 0
-	o.answer = response.Record(a.instance.handler(r), probe)
-	o.fault, o.aborted, o.repeatable = a.fault, o.answer.Status == 0, true
+	answer := response.Record(a.instance.handler(r), r.probeRequest(ctx, handle))
+	r.route.rewind()
+	o.fault, o.aborted, o.repeatable = a.fault, answer.Status == 0, true
 	o.sent, o.err = a.writer.Progress(), ctx.Err()
-	if o.fault != 0 && o.fault != TimedOut || o.err != nil {
-		o.answer = protocol.Answer{} // a handler's silence, and no answer
-		return o
+	if (o.fault == 0 || o.fault == TimedOut) && o.err == nil { // or else the handler was silent
+		a.read(o, answer)
+		a.instance.Answered(r.entry, answer, o.lesson.Verdict)
+		r.party.probed(answer)
 	}
-	o.lesson = p.Learn(o.answer)
-	o.expired = a.expired(o.lesson)
-	a.instance.Answered(r.entry, o.answer, o.lesson.Verdict)
-	r.party.probed(o.answer)
-	return o
 }
 
 // probeRequest returns the probe for r's resource, with r's credentials.

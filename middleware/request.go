@@ -33,7 +33,9 @@ type request struct {
 	route routeMark
 	body  *body  // nil if it has none
 	party *Party // nil unless others share its answer
-	own   bool   // the gate has sent it, for a purpose of its own
+	// guarded says that the gate may probe for it, hold its answer back and repeat it.
+	guarded bool
+	own     bool // the gate has sent it, for a purpose of its own
 
 	// These hold for one turn of the loop.
 	steering *steering
@@ -54,6 +56,7 @@ type request struct {
 
 func (g *Gate) newRequest(next http.Handler, w http.ResponseWriter, in *http.Request) *request {
 	r := &request{gate: g, next: next, w: w, in: in, shape: g.Identify(in), body: newBody(in), party: partyOf(in.Context())}
+	r.guarded = g.opts.Exists == nil && !g.opts.DryRun && !r.asksForHealth()
 	r.route.set(in)
 	r.party.reach(g)
 	return r

@@ -15,7 +15,7 @@ type resolver interface {
 	// learn takes in the answer to the client's own request.
 	learn(a *attempt, answer protocol.Answer)
 	// noteFault takes in what went wrong with an attempt, if anything did.
-	noteFault(a *attempt, o outcome)
+	noteFault(a *attempt, o *outcome)
 	// onlyWaitsOnClient reports whether a creation is over once it has that answer.
 	onlyWaitsOnClient(answer protocol.Answer) bool
 }
@@ -48,7 +48,7 @@ func (learned) learn(a *attempt, answer protocol.Answer) {
 	}
 }
 
-func (l learned) noteFault(a *attempt, o outcome) {
+func (l learned) noteFault(a *attempt, o *outcome) {
 	r := a.request
 	switch {
 	case o.fault == Unreachable:
@@ -73,9 +73,6 @@ func (a *attempt) deleted(answer protocol.Answer) {
 		a.instance.Delete(a.request.shape.Key)
 	}
 }
-
-// hasHandles reports whether the answer to r will show which instance gave it.
-func (r *request) hasHandles() bool { return r.shape.Handle != "" || r.shape.Fresh }
 
 func (r *request) isPoll() bool { return r.gate.opts.Protocol.IsPoll(r.in) }
 

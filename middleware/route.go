@@ -12,18 +12,18 @@ import (
 // place, so that the next handler can be called again as if for the first time.
 type routeMark struct {
 	live   *chi.Context // nil without chi
-	marked *chi.Context
+	marked chi.Context
 }
 
 func (m *routeMark) set(r *http.Request) {
 	if m.live = chi.RouteContext(r.Context()); m.live != nil {
-		m.marked = new(*m.live) // routing only appends to its slices
+		m.marked = *m.live // routing only appends to its slices
 	}
 }
 
 func (m *routeMark) rewind() {
 	if m.live != nil {
-		*m.live = *m.marked
+		*m.live = m.marked
 	}
 }
 

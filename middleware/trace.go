@@ -66,13 +66,13 @@ func traceRelease(span trace.Span, r *Release) {
 	span.End()
 }
 
-func (g *Gate) traceProbe(ctx context.Context) (_ context.Context, end func(outcome)) {
+func (g *Gate) traceProbe(ctx context.Context) (_ context.Context, end func(*outcome)) {
 	tracer := g.tracerFor(ctx)
 	if tracer == nil {
-		return ctx, func(outcome) {}
+		return ctx, func(*outcome) {}
 	}
 	ctx, span := tracer.Start(ctx, "gatekeeper.probe")
-	return ctx, func(o outcome) {
+	return ctx, func(o *outcome) {
 		if o.fault != 0 || o.answer.Status == 0 {
 			span.SetStatus(codes.Error, "no answer")
 		} else {
