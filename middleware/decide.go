@@ -14,6 +14,7 @@ type outcome struct {
 	answer  protocol.Answer // with status 0 if there was none
 	lesson  protocol.Lesson
 	fault   Fault
+	probe   bool              // it was the probe that was sent
 	aborted bool              // the handler gave up
 	sent    response.Progress // to the client
 	err     error             // of the attempt's context

@@ -160,6 +160,22 @@ func TestWhateverARouterAnswersInAnOutageIsRiddenOut(t *testing.T) {
 	}
 }
 
+func TestAnOutageThatEndsBeforeTheHealthCheckArrivesIsRiddenOut(t *testing.T) {
+	for _, status := range []int{404, 502, 530} {
+		bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+			r.get("table=known&offset=-1")
+			for _, table := range []string{"known", "unknown"} {
+				r.upstream.setIntercept(func(w http.ResponseWriter, _ *http.Request) bool {
+					r.upstream.setIntercept(nil)
+					w.WriteHeader(status)
+					return true
+				})
+				wantOutcome(t, "200", r.get(fmt.Sprintf("table=%s&offset=0_0&handle=%[1]s-0", table)))
+			}
+		})
+	}
+}
+
 func TestABodyIsSentAgainOnlyIfNoneOfItWasRead(t *testing.T) {
 	for read, want := range map[int64]string{0: "200", 1: "503 initial upstream"} {
 		bubble(t, middleware.Options{Protocol: protocol.Generic()}, func(t *testing.T, r *rig) {

@@ -56,7 +56,7 @@ func (a *attempt) ask(o *outcome, handle string) {
 	a.fault = 0
 	answer := response.Record(a.instance.handler(r), r.probeRequest(ctx, handle))
 	r.route.rewind()
-	o.fault, o.aborted, o.repeatable = a.fault, answer.Status == 0, true
+	o.probe, o.repeatable, o.fault, o.aborted = true, true, a.fault, answer.Status == 0
 	o.sent, o.err = a.writer.Progress(), ctx.Err()
 	if (o.fault == 0 || o.fault == TimedOut) && o.err == nil { // or else the handler was silent
 		a.read(o, answer)

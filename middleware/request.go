@@ -51,6 +51,7 @@ type request struct {
 	retries   int
 	landings  int  // flights that landed, and yet left it without a resource
 	confirmed bool // its resource has been seen to exist since the last turn
+	excused   bool // an odd answer has been put down to a brief outage
 	probed    bool // so a drain lets it finish
 }
 

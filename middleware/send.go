@@ -119,15 +119,31 @@ func (a *attempt) examine(o *outcome) {
 	case o.answer.Status == http.StatusNotFound && r.shape.Opaque && r.entry.State() == shapecache.Unknown:
 		o.outage = u.State().Holding // too common an answer to check each time
 	default:
-		o.outage = u.Outage(ctx, r.entry, !o.answer.Unavailable())
+		o.outage = u.Outage(ctx, r.entry, !o.answer.Unavailable()) || a.excuseOnce(o)
 		o.readOnly = a.bid != nil && o.answer.Unavailable() && u.State().Health == protocol.ReadOnly
 		r.need.Create = o.readOnly
-		if read && o.answer.Unavailable() && !o.outage && o.repeatable {
-			o.fault = Cut // as a balancer that has other backends tells of one
-			r.gate.resolver.noteFault(a, o)
+		if read && o.answer.Unavailable() && o.repeatable {
+			r.entry.Doubt() // it is how a balancer that has other backends tells of a cut
+			o.outage = true
 		}
 	}
 	o.err, o.sent = ctx.Err(), a.writer.Progress() // the check took time
+}
+
+// excuseOnce reports whether an answer may come from an outage that was over before the
+// health check arrived. That is so if one has just ended. It is assumed, once, of an
+// answer that the upstream itself would not give to such a request.
+func (a *attempt) excuseOnce(o *outcome) bool {
+	r := a.request
+	if a.instance.State().Since.After(a.first.Since) {
+		return true
+	}
+	foreign := o.answer.Status == http.StatusNotFound && !r.shape.Opaque || o.answer.Unavailable() && (o.probe || r.shape.Kind == protocol.Inert)
+	if !foreign || r.excused {
+		return false
+	}
+	r.excused = true
+	return true
 }
 
 // pause waits for about as long again as the attempt has waited so far, and

@@ -82,9 +82,9 @@ func TestChecksOpenForSurvivorsAndNotForLosses(t *testing.T) {
 		lost            func(int) bool
 		rounds, escapes int
 	}{
-		"all survived":               {2000, oneTable, none, 3, 0},
-		"ten times as many":          {20_000, oneTable, none, 4, 0},
-		"each in a table of its own": {20_000, ownTables, none, 4, 0},
+		"all survived":               {2000, oneTable, none, 4, 0},
+		"ten times as many":          {20_000, oneTable, none, 5, 0},
+		"each in a table of its own": {20_000, ownTables, none, 5, 0},
 		"one table is lost":          {2000, tenTables, tenth, 4, 1},
 		"subqueries are lost":        {2000, subquery, tenth, 3, 0},
 		"all are lost":               {2000, tenTables, oneIn(1), 0, 0},

@@ -28,6 +28,7 @@ var ErrDoubted = errors.New("the upstream may have lost its resources")
 type Wave struct {
 	mu      sync.Mutex
 	floor   int
+	flow    int                     // takes its place while scouts are out, if it is more
 	sent    uint64                  // reads, ever
 	since   uint64                  // sent, at the last reset
 	trusted map[protocol.Key]uint64 // the number of each resource's first read
@@ -114,25 +115,29 @@ func (p *Pass) End(confirmed bool) {
 	if p.Scout {
 		w.scouts--
 	}
-	before := len(w.trusted)
+	before, wide := len(w.trusted), 0
 	w.forgetLocked(*p)
-	if !confirmed {
-		w.releaseLocked(before-len(w.trusted), 0, 0)
-		return
+	if confirmed {
+		w.vouchLocked(p.number)
 	}
-	n := 0
-	for ; n < len(w.order) && w.order[n].number <= p.number; n++ {
-		w.forgetLocked(w.order[n])
-	}
-	if n == len(w.order) {
-		w.order = w.order[:0] // the usual case keeps its array
+	// The answer says nothing of what may have set off reads that came after it was
+	// asked for. Those only keep up their steady flow.
+	if vouched := before - len(w.trusted); confirmed && vouched > 0 {
+		w.flow, wide = before+vouched/4, len(w.trusted)+growth*vouched
 	} else {
-		w.order = w.order[n:]
+		w.flow = max(w.flow, before)
 	}
-	// The answer says nothing of what may have set off reads that came after it
-	// was asked for. Those only keep up their steady flow.
-	vouched := before - len(w.trusted)
-	w.releaseLocked(vouched+vouched/4, growth*vouched, p.number)
+	for w.waiting.Len() > 0 {
+		next := w.waiting.Front().Value.(*waveWaiter)
+		if w.fullLocked() && (len(w.trusted) >= wide || next.arrived >= p.number) {
+			break
+		}
+		w.waiting.Remove(w.waiting.Front())
+		next.pass <- w.passLocked(next.key)
+	}
+	if w.scouts == 0 {
+		w.flow = 0 // it has dried up
+	}
 }
 
 // reset drops all evidence, and sends back those who wait.
@@ -142,7 +147,7 @@ func (w *Wave) reset() {
 	for w.waiting.Len() > 0 {
 		close(w.waiting.Remove(w.waiting.Front()).(*waveWaiter).pass)
 	}
-	w.since, w.trusted, w.order, w.scouts, w.unscouted = w.sent, nil, nil, 0, 0
+	w.since, w.trusted, w.order, w.flow, w.scouts, w.unscouted = w.sent, nil, nil, 0, 0, 0
 }
 
 func (w *Wave) tryLocked(key protocol.Key) (Pass, bool) {
@@ -153,7 +158,7 @@ func (w *Wave) tryLocked(key protocol.Key) (Pass, bool) {
 }
 
 // fullLocked is false with no scout out, or nothing would make room.
-func (w *Wave) fullLocked() bool { return len(w.trusted) >= w.floor && w.scouts > 0 }
+func (w *Wave) fullLocked() bool { return len(w.trusted) >= max(w.floor, w.flow) && w.scouts > 0 }
 
 func (w *Wave) passLocked(key protocol.Key) Pass {
 	w.sent++
@@ -181,15 +186,15 @@ func (w *Wave) forgetLocked(p Pass) {
 	}
 }
 
-// releaseLocked lets reads go for n more resources, or for up to wide more if they
-// have waited since before the read with that number was sent.
-func (w *Wave) releaseLocked(n, wide int, number uint64) {
-	for start := len(w.trusted); w.waiting.Len() > 0; {
-		next, gone := w.waiting.Front().Value.(*waveWaiter), len(w.trusted)-start
-		if w.fullLocked() && gone >= n && (gone >= wide || next.arrived >= number) {
-			return
-		}
-		w.waiting.Remove(w.waiting.Front())
-		next.pass <- w.passLocked(next.key)
+// vouchLocked forgets all reads up to the one with that number.
+func (w *Wave) vouchLocked(number uint64) {
+	n := 0
+	for ; n < len(w.order) && w.order[n].number <= number; n++ {
+		w.forgetLocked(w.order[n])
+	}
+	if n == len(w.order) {
+		w.order = w.order[:0] // the usual case keeps its array
+	} else {
+		w.order = w.order[n:]
 	}
 }

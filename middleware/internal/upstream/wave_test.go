@@ -37,25 +37,28 @@ func TestAWaveOpensOnAnswersAndASteadyFlowIsHardlyHeld(t *testing.T) {
 		"2,000 at once":  {2000, 0, 3 * roundTrip},
 		"20,000 at once": {20_000, 0, 4 * roundTrip},
 		"100 a second":   {2000, 10 * time.Millisecond, 0},
-		"2,000 a second": {20_000, 500 * time.Microsecond, roundTrip / 2},
+		"2,000 a second": {20_000, 500 * time.Microsecond, roundTrip / 10},
 	}
 	for name, tt := range tests {
 		synctest.Test(t, func(t *testing.T) {
 			var (
-				w    Wave
-				sum  atomic.Int64
-				done sync.WaitGroup
+				w            Wave
+				sum, counted atomic.Int64
+				done         sync.WaitGroup
 			)
 			w.SetFloor(64)
 			for i := range tt.polls {
 				done.Go(func() {
 					held, _ := poll(t.Context(), &w, i)
-					sum.Add(int64(held))
+					if tt.gap == 0 || i >= tt.polls/2 { // the start of a flow is a wave
+						sum.Add(int64(held))
+						counted.Add(1)
+					}
 				})
 				time.Sleep(tt.gap)
 			}
 			done.Wait()
-			if mean := time.Duration(sum.Load()) / time.Duration(tt.polls); mean > tt.mean {
+			if mean := time.Duration(sum.Load() / counted.Load()); mean > tt.mean {
 				t.Errorf("%s: held for %v on average, want at most %v", name, mean, tt.mean)
 			}
 		})
