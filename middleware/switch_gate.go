@@ -74,7 +74,7 @@ func (g *Gate) startSwitch(ctx context.Context, opts SwitchOptions) (*handover.S
 	s.sides = [2]*switchSide{handover.Old: {instance: g.current()}, handover.Target: s.openTarget(opts)}
 	s.Switch = handover.New(ctx, handover.Options{
 		Gate: s, Old: s.sides[handover.Old], Target: s.sides[handover.Target],
-		Handles: g.guards && g.opts.Protocol.Check("", "handle") != "",
+		Handles: g.opts.Exists == nil && !g.opts.DryRun && g.opts.Protocol.Check("", "handle") != "",
 		Force:   opts.Force, Resume: opts.Resume, Commit: opts.Commit, Recorded: s.recorded(opts.Recorded),
 	})
 	g.switches.latest.Store(s)
