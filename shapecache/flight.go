@@ -18,8 +18,9 @@ const (
 	First
 	// Alone does the same beside all the others, because the flight has opened.
 	Alone
-	// Found and Missing are the results with which a leader lands the flight.
+	// Found says that a leader has landed the flight, and the resource exists.
 	Found
+	// Missing says the same of a resource that does not.
 	Missing
 )
 
