@@ -276,6 +276,9 @@ func (e *electric) serveShape(w http.ResponseWriter, r *http.Request, table stri
 
 // sleep reports false if the request was canceled first.
 func sleep(r *http.Request, d time.Duration) bool {
+	if d <= 0 { // see pause.For
+		return r.Context().Err() == nil
+	}
 	select {
 	case <-time.After(d):
 		return true
