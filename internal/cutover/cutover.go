@@ -119,14 +119,28 @@ func (f first) ServeHTTP(w http.ResponseWriter, r *http.Request) { f.c.first.Ser
 func (c *Controller) Upstream() *url.URL { return c.serving.Load().url }
 
 // Start takes up the stored upstream, and any switch that is under way. Call it
-// once, before the gate serves or checks anything.
+// once, before the gate serves or checks anything. If the store is away, the gate
+// switches to the stored upstream when it is back.
 func (c *Controller) Start(ctx context.Context, parts Parts) error {
 	if c.parts = parts; parts.Store != nil {
 		c.records = parts.Store
 	}
-	if err := c.read(ctx); err != nil {
-		return fmt.Errorf("read the stored upstream: %w", err)
+	reading, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	if err := c.read(reading); err != nil {
+		c.opts.Logger.Warn("the store does not answer; serving from the configured upstream until it does", "error", err)
+		c.failing = time.Now()
+		c.publish()
+	} else if err := c.takeUp(ctx); err != nil {
+		return err
 	}
+
+	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	c.running.Go(func() { c.loop(ctx) })
+	return nil
+}
+
+func (c *Controller) takeUp(ctx context.Context) error {
 	if stored := c.view.record.startAt(); stored != "" && stored != c.Upstream().String() {
 		u, err := c.opts.Parse(stored)
 		if err == nil {
@@ -138,9 +152,6 @@ func (c *Controller) Start(ctx context.Context, parts Parts) error {
 		c.opts.Logger.Info("serving from the upstream of the last switch", "url", stored, "setting", c.opts.Setting)
 	}
 	c.round(ctx)
-
-	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	c.running.Go(func() { c.loop(ctx) })
 	return nil
 }
 
@@ -153,7 +164,9 @@ func (c *Controller) Close() {
 		c.stop = nil
 		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 		defer cancel()
-		_ = c.records.Leave(ctx, c.id) // the others then wait for the lease to end
+		if c.failing.IsZero() {
+			_ = c.records.Leave(ctx, c.id) // else the others wait for the lease to end
+		}
 	}
 	if c.run.active() {
 		c.run.cancel(nil)

@@ -91,7 +91,7 @@ func TestAllGoBackIfOneLosesTheTarget(t *testing.T) {
 }
 
 func TestReplicaThatWasCutOffFollows(t *testing.T) {
-	fleetTest(t, func(r *rig) { r.replicas[2].cutOff.Store(true) }, func(t *testing.T, r *rig, first *replica) {
+	fleetTest(t, func(r *rig) { r.replicas[2].cutOff.Store(true) }, func(_ *testing.T, r *rig, first *replica) {
 		r.awaitFirstMove()
 		r.replicas[2].cutOff.Store(false)
 		first.await(ended)
@@ -138,5 +138,19 @@ func TestNoClientMovesWithoutTheStore(t *testing.T) {
 			rep.cutOff.Store(false)
 		}
 		r.expectOn(blue, 0)
+	})
+}
+
+func TestGateThatStartsWithoutTheStoreFollowsLater(t *testing.T) {
+	fleetTest(t, nil, func(t *testing.T, r *rig, first *replica) {
+		first.await(ended)
+		r.instances[blue].Stop()
+		late := r.join(func(rep *replica) { rep.cutOff.Store(true) })
+		if got := late.Upstream().String(); got != blue {
+			t.Errorf("it starts on %s, want the configured URL", got)
+		}
+		time.Sleep(5 * time.Second)
+		late.cutOff.Store(false)
+		r.expectOn(green, 1)
 	})
 }

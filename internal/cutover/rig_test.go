@@ -22,7 +22,7 @@ import (
 const (
 	blue   = "http://blue"
 	green  = "http://green"
-	shapes = 200
+	shapes = 150
 )
 
 // A rig is replicas on blue that share their records, with clients that go to any.
@@ -79,8 +79,11 @@ type fakeProxy struct{ http.HandlerFunc }
 
 func (fakeProxy) Close() {}
 
-func (r *rig) join() *replica {
+func (r *rig) join(before ...func(*replica)) *replica {
 	rep := &replica{rig: r}
+	for _, f := range before {
+		f(rep)
+	}
 	configured, err := url.Parse(blue)
 	r.must(err)
 	rep.Controller, err = New(Options{

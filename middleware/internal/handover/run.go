@@ -49,7 +49,8 @@ func (s *Switch) Run(ctx context.Context) {
 	})
 	s.opts.Gate.Wake()
 
-	for timer := time.NewTimer(0); s.phase().Active(); {
+	s.step(ctx)
+	for timer := time.NewTimer(stepEvery); s.phase().Active(); {
 		select {
 		case <-timer.C:
 			start := time.Now()
