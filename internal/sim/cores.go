@@ -15,7 +15,7 @@ type cores struct {
 	mu      *sync.Mutex // the Database's
 	tasks   []*task     // the one with the least left comes first
 	updated time.Time   // when each task's left was right
-	timer   *time.Timer // fires when the first task is done
+	stop    func()      // stops the timer for the first task
 }
 
 type task struct {
@@ -50,18 +50,16 @@ func (c *cores) changeLocked(change func()) {
 	c.updated = now
 	change()
 
-	if c.timer != nil {
-		c.timer.Stop()
+	if c.stop != nil {
+		c.stop()
 	}
 	if len(c.tasks) > 0 {
 		first := c.tasks[0]
-		c.timer = time.AfterFunc(time.Duration(float64(first.left)*c.slowdownLocked()), func() { c.finish(first) })
+		c.stop = after(c.mu, time.Duration(float64(first.left)*c.slowdownLocked()), func() { c.finishLocked(first) })
 	}
 }
 
-func (c *cores) finish(t *task) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (c *cores) finishLocked(t *task) {
 	if len(c.tasks) > 0 && c.tasks[0] == t {
 		c.changeLocked(func() { c.tasks = c.tasks[1:] })
 		t.done()
@@ -72,14 +70,4 @@ func (c *cores) finish(t *task) {
 func (c *cores) slowdownLocked() float64 {
 	extra := float64(max(0, len(c.tasks)-c.count))
 	return (1 + extra/float64(c.count)) * (1 + extra*c.contention)
-}
-
-// after calls f with mu held after d.
-func after(mu *sync.Mutex, d time.Duration, f func()) (stop func()) {
-	timer := time.AfterFunc(d, func() {
-		mu.Lock()
-		defer mu.Unlock()
-		f()
-	})
-	return func() { timer.Stop() }
 }

@@ -31,7 +31,7 @@ func (s *subscriber) fetch(ctx context.Context, query url.Values) (res *http.Res
 	if s.live {
 		limit, cause := watchdog, errWatchdog
 		if left := time.Until(s.subsetDue); s.Subsets > 0 && left < limit {
-			limit, cause = left, errSubsetDue
+			limit, cause = max(left, time.Nanosecond), errSubsetDue
 		}
 		timer := time.AfterFunc(limit, func() { cancel(cause) })
 		defer func() {

@@ -55,7 +55,7 @@ func (e *Electric) succeed(vacant, stopped <-chan struct{}, takeover time.Durati
 		return
 	}
 	select {
-	case <-time.After(takeover):
+	case <-time.After(max(takeover, time.Nanosecond)):
 		e.Lose(Shape.Subquery)
 		e.SetHealth(Active)
 	case <-stopped:

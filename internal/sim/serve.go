@@ -220,8 +220,8 @@ func (x *exchange) deleteShape(p params) {
 // permit stays out for the rest of the wait.
 func (x *exchange) wait(event <-chan struct{}, limit time.Duration) bool {
 	defer x.abortIfStopped()
-	if closed(event) {
-		return true
+	if closed(event) || limit <= 0 {
+		return closed(event)
 	}
 	timeout := time.NewTimer(limit)
 	select {

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/pause"
@@ -29,4 +30,20 @@ func closed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
+}
+
+// after calls f with mu held after d. A call of stop may come too late.
+func after(mu *sync.Mutex, d time.Duration, f func()) (stop func()) {
+	locked := func() {
+		mu.Lock()
+		defer mu.Unlock()
+		f()
+	}
+	// In a synctest bubble, timers that are due at once can crash the race detector.
+	if d <= 0 {
+		go locked()
+		return func() {}
+	}
+	timer := time.AfterFunc(d, locked)
+	return func() { timer.Stop() }
 }

@@ -51,6 +51,7 @@ func restart(outage time.Duration) event {
 
 // lose drops the shapes of every group that is not spared, as a migration does.
 func lose(w *world) {
+	w.lost = true
 	lost := make(map[sim.Shape]bool)
 	for _, g := range w.Groups {
 		for _, shape := range g.Shapes {

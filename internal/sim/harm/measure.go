@@ -9,10 +9,10 @@ import (
 )
 
 // inSync reports whether a client has exactly the rows that the database has, and
-// has been told so if it came with none.
+// has loaded them since the event if it had to.
 func (w *world) inSync(g *Group, c sim.ClientStats) bool {
-	loading := (g.Start == Joining || g.Start == Creating) && !c.Recovered
-	return !loading && slices.Equal(c.Rows, w.electric().Rows(c.Shape))
+	mustLoad := g.Start == Joining || g.Start == Creating || g.Fate == Recovering && w.lost
+	return (c.Recovered || !mustLoad) && slices.Equal(c.Rows, w.electric().Rows(c.Shape))
 }
 
 // awaitSync returns how many clients are still waited for when patience runs out.

@@ -27,6 +27,7 @@ type world struct {
 	Setup
 	ctx  context.Context
 	err  error // of the event
+	lost bool  // whether the event has taken shapes
 	rand *rand.Rand
 
 	instances []*sim.Electric // all that ever ran; the last is the one that events befall
