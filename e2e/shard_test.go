@@ -151,6 +151,33 @@ func TestOperatorSteersOneShard(t *testing.T) {
 	expectStatus(t, "the other", http.StatusOK, s.user("us").get("table=todos&offset=-1"))
 }
 
+func TestSwitchMovesOneShard(t *testing.T) {
+	t.Parallel()
+	const clients = 20
+	s := newShardStack(t, sim.Options{})
+	eu, us := s.crowd("eu", sim.Shapes("todos", clients)), s.crowd("us", sim.Shapes("notes", clients))
+	next := s.eu.Sibling()
+	server, err := sim.Listen(next)
+	must(t, err)
+	t.Cleanup(server.Close)
+
+	said := run(t, ".", gatetest.Environ("ADMIN_ADDR="+s.gate.AdminURL), gatetest.Binary(t), "switch", "--to", server.URL, "--upstream", "EU")
+	expect(t, "the command names the entry to update", strings.Contains(said, "eu in GATEKEEPER_UPSTREAMS"), true)
+	s.euPort.Close()
+	must(t, next.Await(patience(t), func(e sim.Stats) bool { return e.Parked == clients }))
+	expect(t, "shapes on the new instance", next.Stats().Shapes, clients)
+	expect(t, "refetches in eu", eu.Stats().Refetches, clients)
+	expect(t, "errors in eu", eu.Stats().Errors, 0)
+	expect(t, "errors and refetches in us", us.Stats().Errors+us.Stats().Refetches, 0)
+}
+
+func TestShardsDivideTheCache(t *testing.T) {
+	t.Parallel()
+	s := newShardStack(t, sim.Options{}, "CACHE_SIZE=10MiB")
+	expect(t, "the cache of eu", metric(t, s.gate, "gatekeeper_cache_limit_bytes", "upstream=eu"), 5<<20)
+	expect(t, "the cache of the process", metric(t, s.gate, "gatekeeper_cache_limit_bytes"), 10<<20)
+}
+
 func TestRequestForNoKnownShardReachesNoneAndIsLogged(t *testing.T) {
 	t.Parallel()
 	s := newShardStack(t, sim.Options{}, "ACCESS_LOG=true")

@@ -19,6 +19,7 @@ import (
 func slowElectric(release <-chan struct{}) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Electric-Handle", "h")
+		w.Header().Set("Cache-Control", "public")
 		switch query := r.URL.Query(); {
 		case query.Has("live_sse"):
 			w.Header().Set("Content-Type", "text/event-stream")

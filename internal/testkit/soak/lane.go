@@ -54,6 +54,8 @@ func runLane(ctx context.Context, p protocol, opts Options) (result Result, err 
 		return result, err
 	}
 	defer l.gate.Kill()
+	// By then the gate has connected to its upstreams, to check their health.
+	_ = pause.For(ctx, time.Second)
 	before, err := l.measure(ctx)
 	if err != nil {
 		return result, err

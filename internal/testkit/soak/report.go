@@ -48,7 +48,7 @@ type Result struct {
 	Problems []error
 
 	// From the gate's metrics.
-	Admitted, Released, Epochs, Shared, Stalled int
+	Admitted, Released, Epochs, Shared, CacheHits, Stalled int
 	// Before and After are taken at rest, so their Heap is the live heap.
 	Before, Peak, After Usage
 }
@@ -91,7 +91,8 @@ func (r Report) String() string {
 		count(string(event), func(r Result) int { return r.Counts[event] })
 	}
 	count("stalled readers cut", func(r Result) int { return r.Stalled })
-	count("polls shared", func(r Result) int { return r.Shared })
+	count("answers shared", func(r Result) int { return r.Shared })
+	count("answers from the cache", func(r Result) int { return r.CacheHits })
 	count("epochs", func(r Result) int { return r.Epochs })
 	count("permits admitted", func(r Result) int { return r.Admitted })
 	count("permits released", func(r Result) int { return r.Released })

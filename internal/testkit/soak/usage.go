@@ -16,8 +16,8 @@ const (
 	// time for which the gate keeps an unused connection to its upstream.
 	settleTime = 2 * time.Minute
 
-	// The live heap may keep this much: the dashboard's history and the known
-	// resources, and for each client at the peak, the record of its goroutines
+	// The live heap may keep this much beside the cache: for each shard, the dashboard's history and
+	// the known resources, and for each client at the peak, the record of its goroutines
 	// and its room in maps, which Go reuses and never frees.
 	heapAllowance          = 2 << 20
 	heapAllowancePerClient = 2 << 10
@@ -96,7 +96,13 @@ func (l *lane) compare(ctx context.Context, r *Result) (err error) {
 	r.Admitted, r.Released = int(m.Sum("gatekeeper_admitted_total")), int(m.Sum("gatekeeper_permits_released_total"))
 	r.Epochs, r.Shared = int(m.Sum("gatekeeper_epochs_total")), int(m.Sum("gatekeeper_collapse_shared_total"))
 	r.Stalled = int(m.Sum("gatekeeper_permits_cut_total", "cause=stalled"))
-	return errors.Join(l.gate.Idle(ctx), r.After.within(r.Before, int64(heapAllowance+heapAllowancePerClient*l.opts.Clients)))
+	r.CacheHits = int(m.Sum("gatekeeper_cache_hits_total"))
+	cached := int64(m.Sum("gatekeeper_cache_bytes"))
+	if cached > cacheSize {
+		return fmt.Errorf("the cache keeps %d bytes, and may keep %d", cached, cacheSize)
+	}
+	allowance := cached + int64(heapAllowance*len(l.shards)+heapAllowancePerClient*l.opts.Clients)
+	return errors.Join(l.gate.Idle(ctx), r.After.within(r.Before, allowance))
 }
 
 func (u Usage) within(start Usage, heapAllowance int64) error {
