@@ -95,7 +95,8 @@ func (q *request) reloads() bool {
 
 // headerRules says in which headers identical requests may differ.
 type headerRules struct {
-	ignored headerSet // beside the harmless ones
+	known   map[string]bool // whether a header is ignored, for those that need no search
+	ignored headerSet       // beside the harmless ones
 	key     []string
 	client  string // empty if it counts like any other
 }
@@ -119,6 +120,12 @@ func newHeaderRules(opts Options) (headerRules, error) {
 	if !rules.ignorable(rules.client) {
 		rules.client = ""
 	}
+	rules.known = make(map[string]bool)
+	for _, names := range []map[string]bool{harmless.names, decisive.names, rules.ignored.names, {"Accept": true}} {
+		for name := range names {
+			rules.known[name] = rules.search(name)
+		}
+	}
 	return rules, nil
 }
 
@@ -129,12 +136,18 @@ func (rules *headerRules) ignorable(name string) bool {
 
 // ignores reports whether the header is left out of a request's identity.
 func (rules *headerRules) ignores(name string, read protocol.Read) bool {
-	switch {
-	case name == rules.client:
+	if name == rules.client {
 		return read.Named
-	case harmless.has(name):
-		return !slices.Contains(rules.key, name)
-	default:
-		return rules.ignored.has(name) && rules.ignorable(name)
 	}
+	if ignored, ok := rules.known[name]; ok {
+		return ignored
+	}
+	return rules.search(name)
+}
+
+func (rules *headerRules) search(name string) (ignored bool) {
+	if harmless.has(name) {
+		return !slices.Contains(rules.key, name)
+	}
+	return rules.ignored.has(name) && rules.ignorable(name)
 }

@@ -130,7 +130,7 @@ func (s *spool) await(moved <-chan struct{}, starved bool) {
 	var spent <-chan time.Time
 	if starved {
 		defer func(began time.Time) { s.held += time.Since(began) }(time.Now())
-		spent = time.After(patience - s.held)
+		spent = time.After(max(patience-s.held, time.Millisecond))
 	}
 	select {
 	case <-moved:
