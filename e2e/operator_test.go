@@ -104,3 +104,23 @@ func TestOperatorSeesAnUpstreamThatStopsWithNoTraffic(t *testing.T) {
 	s.server.Close()
 	paused.sees(paused.status, "The upstream has been down for", "Paused")
 }
+
+func TestOperatorSeesEveryShard(t *testing.T) {
+	t.Parallel()
+	healthy, err := sim.Listen(sim.New(sim.Options{}))
+	must(t, err)
+	t.Cleanup(healthy.Close)
+	closed := httptest.NewServer(nil)
+	closed.Close()
+	o := operator{t, gatetest.New(t, "UPSTREAMS=eu="+healthy.URL+",us="+closed.URL, "ROUTE_BY=param:region")}
+
+	o.sees(o.status, "eu up 0 0 All clear", "us down 0 0 The upstream has been down", "The rest is about us.")
+	for args, want := range map[string]string{
+		"status --upstream eu":                    "The rest is about eu.",
+		"status --upstream asia":                  "this gate has eu, us",
+		"explain /v1/shape?table=todos&region=us": "the upstream is down. Key",
+		"explain /v1/shape?table=todos":           "the gate would refuse this request",
+	} {
+		o.sees(func() string { return o.run("", strings.Fields(args)...) }, want)
+	}
+}
