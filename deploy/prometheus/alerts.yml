@@ -39,6 +39,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}{{ with $labels.upstream }} ({{ . }}){{ end }} counts everybody behind a proxy as one client."
 
+      - alert: GatekeeperTurningAway
+        # Every shard has this finding, since it concerns clients that reach none.
+        expr: max without (finding, level, upstream) (gatekeeper_finding{finding="turned_away"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has refused connections, or requests for no known shard, for 10 minutes."
+
       - alert: GatekeeperSaturated
         # With MAX_WAIT=0s nobody waits, so refusals count too.
         expr: |

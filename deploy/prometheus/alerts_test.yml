@@ -79,6 +79,21 @@ tests:
             exp_annotations:
               summary: a counts everybody behind a proxy as one client.
 
+  - name: clients that reach no shard raise one alert
+    interval: 1m
+    input_series:
+      - series: gatekeeper_finding{instance="a", upstream="eu", finding="turned_away", level="notice"}
+        values: 1x10
+      - series: gatekeeper_finding{instance="a", upstream="us", finding="turned_away", level="notice"}
+        values: 1x10
+    alert_rule_test:
+      - alertname: GatekeeperTurningAway
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: a has refused connections, or requests for no known shard, for 10 minutes.
+
   - name: a pause in a dry run holds nobody
     interval: 1m
     input_series:

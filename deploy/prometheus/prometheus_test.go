@@ -6,9 +6,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"os/exec"
@@ -57,7 +59,10 @@ func TestRealScrape(t *testing.T) {
 	t.Parallel()
 	program := gatetest.Program(t, "prometheus", hint)
 	gate := gatetest.New(t, "STATE_URL="+pgtest.New(t).URL(), "WARM=record", "FLEET=test", "ADMIN_TOKEN=not-given-to-prometheus")
-	prom := startPrometheus(t, program, strings.TrimPrefix(gate.AdminURL, "http://"))
+	upstream := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(upstream.Close)
+	sharded := gatetest.New(t, "UPSTREAMS=eu="+upstream.URL+"/eu,us="+upstream.URL+"/us", "ROUTE_BY=host")
+	prom := startPrometheus(t, program, strings.ReplaceAll(gate.AdminURL+`", "`+sharded.AdminURL, "http://", ""))
 
 	evaluate := func(query string) (series int, err error) {
 		answer, err := ask[struct{ Result []json.RawMessage }](prom, "query?query="+url.QueryEscape(query))
@@ -69,7 +74,9 @@ func TestRealScrape(t *testing.T) {
 		}
 		return nil
 	}
-	gatetest.Eventually(t, func() error { return matches("gatekeeper_warm_store_up == 1") })
+	gatetest.Eventually(t, func() error {
+		return errors.Join(matches("gatekeeper_warm_store_up == 1"), matches(`gatekeeper_finding{upstream="us"}`))
+	})
 
 	t.Run("every query is valid, and selects series that exist", func(t *testing.T) {
 		for _, query := range append(ruleQueries(t, prom), grafanaQueries(t)...) {
@@ -103,12 +110,12 @@ func TestRealScrape(t *testing.T) {
 	})
 }
 
-// startPrometheus runs the configuration in this directory, against target and
+// startPrometheus runs the configuration in this directory, against targets and
 // at a quicker pace.
-func startPrometheus(t *testing.T, program, target string) (addr string) {
+func startPrometheus(t *testing.T, program, targets string) (addr string) {
 	t.Helper()
 	dir := t.TempDir()
-	config := strings.NewReplacer("127.0.0.1:8081", target, "15s", "2s").Replace(read(t, "prometheus.yml"))
+	config := strings.NewReplacer("127.0.0.1:8081", targets, "15s", "2s").Replace(read(t, "prometheus.yml"))
 	for name, text := range map[string]string{"prometheus.yml": config, "alerts.yml": read(t, "alerts.yml")} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)

@@ -18,6 +18,8 @@ import (
 	"github.com/go-chi/chi/v5"
 	chimiddleware "github.com/go-chi/chi/v5/middleware"
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/gatekeeper/gatekeeper/internal/diagnosis"
 )
 
 // Options configures a [Server]. Gatherer and one shard are required.
@@ -28,6 +30,9 @@ type Options struct {
 	// Route names the shard that a client's request would go to. It may be nil if
 	// there is only one.
 	Route func(*http.Request) (string, error)
+
+	// Outside counts the clients that reach no shard. It is optional.
+	Outside diagnosis.Outside
 
 	// Token is the bearer token that /api/ asks for. Without one the server
 	// must listen on loopback only.

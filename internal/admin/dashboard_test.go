@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -26,7 +27,7 @@ func TestRedeployInTheDemoShowsAsItHappens(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			gatetest.Program(t, "chromium", "Debian's chromium package has it")
-			demo, err := gatetest.Start(t.Context(), exec.Command(gatetest.Binary(t), "demo", "--live", "--clients=240"), "ADMIN_TOKEN="+token)
+			demo, err := gatetest.Start(t.Context(), exec.Command(gatetest.Binary(t), "demo", "--live", "--clients=500"), "ADMIN_TOKEN="+token)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -42,7 +43,13 @@ func TestRedeployInTheDemoShowsAsItHappens(t *testing.T) {
 				b.capture("login")
 				b.fill("#token", token+"\n")
 			}
-			b.see("#headline", "All clear: serving")
+			gatetest.Eventually(t, func() error {
+				if status, err := demo.Status(t.Context()); status.Shapes < 300 {
+					return errors.Join(err, fmt.Errorf("the demo has %d shapes", status.Shapes))
+				}
+				return nil
+			})
+			b.see("#headline", "All clear")
 			b.see("#sharing", "Requests saved")
 
 			b.click("#redeploy")

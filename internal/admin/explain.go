@@ -121,6 +121,9 @@ func (s *shard) explain(r *http.Request) Explanation {
 	case gate.Upstream == protocol.Down:
 		e.Summary += " It would wait first, because the upstream is down."
 	}
+	if belief.Switching {
+		e.Summary += " A switch is under way, so the new instance may serve it instead."
+	}
 	for _, p := range s.Gate.Permits() {
 		if p.Key == shape.Key {
 			e.Permits++

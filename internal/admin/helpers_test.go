@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/gatekeeper/gatekeeper/internal/diagnosis"
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
@@ -72,12 +73,10 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		takes = time.Hour
 	}
-	select {
-	case <-time.After(takes):
+	if pause.For(r.Context(), takes) == nil {
 		status, _ := strconv.Atoi(r.URL.Query().Get("status"))
 		w.Header().Set("Electric-Handle", "h")
 		w.WriteHeader(cmp.Or(status, http.StatusOK))
-	case <-r.Context().Done():
 	}
 }
 

@@ -41,6 +41,7 @@ type Permit struct {
 	Status        int     `json:"status"` // 0 until the upstream's headers
 	BytesSent     int64   `json:"bytes_sent"`
 	Background    bool    `json:"background"`
+	Lasting       bool    `json:"lasting"` // a poll or a stream
 }
 
 // Table counts the permits that one table's shapes hold.
@@ -72,7 +73,7 @@ func (s *shard) getPermits(w http.ResponseWriter, r *http.Request) {
 			ID: s.idBase + p.ID, Class: p.Class.String(), Table: diagnosis.TableLabel(p.Table, p.Name), Key: p.Key.String(),
 			Client: p.Client, RequestID: p.RequestID,
 			AgeSeconds: diagnosis.Seconds(time.Since(p.Since)), WaitedSeconds: diagnosis.Seconds(p.Waited),
-			Status: p.Status, BytesSent: p.Bytes, Background: p.Background,
+			Status: p.Status, BytesSent: p.Bytes, Background: p.Background, Lasting: p.Lasting,
 		})
 	}
 	writeJSON(w, http.StatusOK, answer)

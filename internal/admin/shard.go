@@ -64,7 +64,7 @@ func newShard(server *Server, parts Shard) *shard {
 	}
 	watched := diagnosis.Options{
 		Gate: s.Gate, Traffic: s.Traffic, Logger: s.logger, ShuttingDown: server.unready.Load,
-		Collapser: s.Collapser, Fleet: s.Fleet,
+		Outside: server.opts.Outside, Collapser: s.Collapser, Fleet: s.Fleet,
 	}
 	if s.Switch != nil {
 		watched.Switch = s.Switch.Status

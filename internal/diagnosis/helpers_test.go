@@ -12,12 +12,15 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/gatekeeper/gatekeeper/internal/pause"
+	"github.com/gatekeeper/gatekeeper/internal/route"
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
@@ -33,6 +36,9 @@ type rig struct {
 	handler http.Handler
 	log     bytes.Buffer // read it once the bubble is at rest
 	clients sync.WaitGroup
+
+	unrouted  [route.Untrusted + 1]atomic.Uint64
+	overLimit atomic.Int64
 }
 
 func inRig(t *testing.T, opts middleware.Options, test func(*rig)) {
@@ -46,6 +52,7 @@ func inRig(t *testing.T, opts middleware.Options, test func(*rig)) {
 		r := &rig{t: t, gate: gate, handler: traffic.Handler(gate.Handler(http.HandlerFunc(upstream)))}
 		r.Monitor = Start(Options{
 			Gate: gate, Traffic: traffic, Logger: slog.New(slog.NewTextHandler(&r.log, nil)), ShuttingDown: func() bool { return false },
+			Outside: Outside{func(why route.Reason) uint64 { return r.unrouted[why].Load() }, r.overLimit.Load},
 		})
 		t.Cleanup(func() {
 			_ = gate.Drain(t.Context()) // which has ended, so the holders are cut
@@ -62,10 +69,7 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, `{"status":"active"}`)
 		return
 	}
-	takes, _ := time.ParseDuration(r.Header.Get("Takes"))
-	select {
-	case <-time.After(takes):
-	case <-r.Context().Done():
+	if takes, err := time.ParseDuration(r.Header.Get("Takes")); err == nil && pause.For(r.Context(), takes) != nil {
 		return
 	}
 	w.Header().Set("Electric-Handle", "h")

@@ -31,6 +31,7 @@ type Options struct {
 	// ShuttingDown reports a shutdown whose drain may not have begun.
 	ShuttingDown func() bool
 
+	Outside   Outside               // optional
 	Collapser *collapse.Collapser   // optional
 	Switch    func() cutover.Status // optional
 	Fleet     func() fleet.Status   // optional
@@ -44,10 +45,11 @@ type Sample struct {
 	Upstream      string        `json:"upstream"`
 
 	// These count since the last sample.
-	Answers   Answers        `json:"answers,omitzero"`
-	Refused   map[string]int `json:"refused,omitempty"`    // by reason
-	WouldWait int            `json:"would_wait,omitempty"` // in a dry run
-	Traded    int            `json:"traded,omitempty"`
+	Answers    Answers        `json:"answers,omitzero"`
+	Refused    map[string]int `json:"refused,omitempty"`    // by reason
+	WouldWait  int            `json:"would_wait,omitempty"` // in a dry run
+	Traded     int            `json:"traded,omitempty"`
+	turnedAway map[string]int
 }
 
 // ClassSample is a [Class] in a sample.
@@ -73,10 +75,11 @@ type Monitor struct {
 	wouldWait, traded atomic.Int64
 
 	mu        sync.Mutex
-	samples   []Sample  // oldest first
-	sampled   Answers   // the totals at the last sample
-	succeeded time.Time // of the last sample with a success
-	events    []Event   // oldest first
+	samples   []Sample       // oldest first
+	sampled   Answers        // the totals at the last sample
+	outside   map[string]int // and those of opts.Outside
+	succeeded time.Time      // of the last sample with a success
+	events    []Event        // oldest first
 	backlog   backlog
 	findings  map[Code]*spell
 
@@ -93,6 +96,7 @@ func Start(opts Options) *Monitor {
 		refused:       make([]atomic.Int64, len(middleware.Reasons())),
 		settings:      settingsOf(opts.Gate.Limits(), opts.Gate.Tables()),
 		upstreamSince: time.Now(),
+		outside:       make(map[string]int),
 		findings:      make(map[Code]*spell),
 	}
 	m.recordLocked("start", "Gate started")
@@ -162,6 +166,7 @@ func (m *Monitor) sample() {
 	if s.Answers.Succeeded() > 0 {
 		m.succeeded = time.Now()
 	}
+	s.turnedAway = m.opts.Outside.since(m.outside)
 	m.samples = last(append(m.samples, s), maxSamples)
 	m.mu.Unlock()
 

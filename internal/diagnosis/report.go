@@ -90,6 +90,9 @@ type LastMinute struct {
 	WouldWait int            `json:"would_wait,omitempty"`
 	Answers   Answers        `json:"answers"`
 	Traded    int            `json:"traded"` // downloads that gave their initial permit for an existing one
+
+	// TurnedAway counts by reason what [Outside] does, for all shards together.
+	TurnedAway map[string]int `json:"turned_away,omitempty"`
 }
 
 // Load counts the permits in use and the requests that wait, in all classes.
@@ -181,7 +184,7 @@ func (m *Monitor) tables(now time.Time) tableSet {
 // follows a change at once.
 func (m *Monitor) recallLocked() (minute LastMinute, lately Answers) {
 	const leastSamples, leastAnswers = 5, 20
-	minute = LastMinute{Reasons: make(map[string]int), Answers: m.opts.Traffic.totals().plus(-1, m.sampled)}
+	minute = LastMinute{Reasons: make(map[string]int), TurnedAway: make(map[string]int), Answers: m.opts.Traffic.totals().plus(-1, m.sampled)}
 	lately = minute.Answers
 	for i, s := range newestFirst(last(m.samples, int(time.Minute/sampleInterval))) {
 		minute.WouldWait += s.WouldWait
@@ -190,6 +193,9 @@ func (m *Monitor) recallLocked() (minute LastMinute, lately Answers) {
 		for reason, n := range s.Refused {
 			minute.Refused += n
 			minute.Reasons[reason] += n
+		}
+		for reason, n := range s.turnedAway {
+			minute.TurnedAway[reason] += n
 		}
 		if i < leastSamples || lately.Total() < leastAnswers {
 			lately = minute.Answers

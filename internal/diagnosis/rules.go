@@ -32,6 +32,7 @@ var rules = []struct {
 	{"switching", Notice, switching},
 	{"dry_run", Notice, dryRun},
 	{"recovering", Notice, recovering},
+	{"turned_away", Notice, turnedAway},
 	{"checking", Notice, checking},
 	{"tables_rejected", Notice, tablesRejected},
 	{"switch_unsaved", Hint, switchUnsaved},

@@ -48,7 +48,8 @@ function permitRow(permit) {
 
 function stateOf(permit) {
   if (permit.status) return `${permit.status}, ${bytes(permit.bytes_sent)} sent`;
-  return permit.background ? "warming" : "awaiting upstream";
+  if (permit.background) return "warming";
+  return permit.lasting && permit.class === "existing" ? "awaiting a change" : "awaiting upstream";
 }
 
 function tableRow(table, most) {

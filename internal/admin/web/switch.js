@@ -6,6 +6,9 @@ import { act, ask } from "./dialog.js";
 import { byId, element, setRows, setTexts } from "./dom.js";
 import { between, count, number, span, tableName } from "./format.js";
 
+/** How long the panel stays after a switch has ended. */
+const SHOWN_MS = 15 * 60_000;
+
 const ENDED = { done: "ok", aborted: "muted", failed: "critical" };
 
 byId("switch-abort").onclick = () => ask({
@@ -22,8 +25,9 @@ export function showSwitch({ switch: state, features, findings, name, time }) {
   byId("switch").hidden = !state;
   byId("switch").ariaDisabled = running;
   byId("switch").onclick = () => running || (features.includes("switch_demo") ? switchDemo() : askTarget(state, name));
-  byId("switching").hidden = !begun;
-  if (!begun) return;
+  const shown = running || (begun && Date.parse(time) - Date.parse(state.ended) < SHOWN_MS);
+  byId("switching").hidden = !shown;
+  if (!shown) return;
 
   byId("switching").dataset.tone = ENDED[state.phase] ?? "notice";
   byId("switch-abort").hidden = !state.can_abort;
@@ -44,7 +48,7 @@ export function showSwitch({ switch: state, features, findings, name, time }) {
   ]);
   setRows(byId("switch-details"), [
     ...(state.failures ?? []).map((f) => `${tableName(f.table)}: ${count(f.shapes, "shape")} failed with ${f.status}`),
-    ...(state.replicas ?? []).map((replica) => `Replica ${replica.id}: ${replica.phase}`),
+    ...(state.replicas?.length > 1 ? state.replicas : []).map((replica) => `Replica ${replica.id}: ${replica.phase}`),
   ].map((text) => element("li", {}, text)));
 }
 
