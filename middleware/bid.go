@@ -129,7 +129,7 @@ func (a *attempt) conclude(answer protocol.Answer, lesson protocol.Lesson) (exis
 	if b.concluded {
 		return false
 	}
-	b.concluded, a.handle = true, lesson.Handle
+	b.concluded = true
 	defer b.member.Leave()
 	defer b.endSupport()
 	if lesson.Verdict == protocol.Exists && b.created != "" && lesson.Handle != b.created {
@@ -164,7 +164,10 @@ func (a *attempt) conclude(answer protocol.Answer, lesson protocol.Lesson) (exis
 	if b.endCheck(upstream.Inconclusive); exists {
 		b.member.Land(shapecache.Found)
 	}
-	a.whileOpen(func() { a.permit.Answered(signal) })
+	a.whileOpen(func() {
+		a.handle = lesson.Handle
+		a.permit.Answered(signal)
+	})
 	return exists
 }
 

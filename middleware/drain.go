@@ -37,7 +37,7 @@ func (g *Gate) Drain(ctx context.Context) error {
 func (a *attempt) windDown() {
 	a.whileOpen(func() {
 		// A poll that leads a flight is in its probe, and finishes like any creation.
-		if a.request.isPoll() && !a.detached() {
+		if a.request.isPoll() && (!a.detached() || a.parked.Load()) {
 			a.writer.EndSilent(string(CutDraining))
 		}
 	})

@@ -62,6 +62,31 @@ func TestAHealthCheckThatAlwaysFailsCannotKeepTheGateDown(t *testing.T) {
 	}
 }
 
+func TestAHealthCheckThatWasOverruledIsBelievedOnceItPasses(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.upstream.setIntercept(failing(503, func(req *http.Request) bool { return isHealth(req) || req.URL.Query().Get("table") == "sick" }))
+		slowest([]*call{r.start("table=sick&offset=-1"), r.start("table=t&offset=-1")})
+		r.upstream.setIntercept(nil)
+		time.Sleep(time.Minute)
+		r.get("table=t&offset=-1")
+
+		r.upstream.setIntercept(badGateway)
+		c := r.start("table=u&offset=-1")
+		time.Sleep(5 * time.Second)
+		r.upstream.setIntercept(nil)
+		wantOutcome(t, "200", c)
+	})
+}
+
+func TestASubsetThatTheDatabaseTurnsAwayIsNotSentAgain(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.get("table=t&offset=-1")
+		r.upstream.setIntercept(failing(503, func(req *http.Request) bool { return !isHealth(req) }))
+		wantOutcome(t, "503", r.get("table=t&offset=now&subset__limit=1"))
+		equal(t, "times sent", r.upstream.count("subset"), 1)
+	})
+}
+
 func TestHealthIsNeverAskedWithAClientsHost(t *testing.T) {
 	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
 		r.get("table=t&offset=-1")

@@ -39,7 +39,10 @@ func (h *hosted) resolve(r *request) (exists bool, err error) {
 		}
 		// A creation that ended during the call may have been missed by it.
 		r.entry = r.instance.Resolve(r.shape.Key)
-		settled = err == nil && (exists || r.entry.State() != shapecache.Ready || r.landings >= maxLandings)
+		missed := err == nil && !exists && r.entry.State() == shapecache.Ready && r.landings < maxLandings
+		if settled = err == nil && !missed; missed {
+			r.landings++
+		}
 	}
 	return exists, nil
 }

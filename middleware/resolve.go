@@ -38,12 +38,13 @@ func (learned) learn(a *attempt, answer protocol.Answer) {
 	if r.shape.Kind == protocol.Subset {
 		lesson.Verdict = protocol.Unknown // its body may name another resource
 	}
-	switch a.handle = lesson.Handle; {
+	switch {
 	case r.shape.Kind == protocol.Delete:
 		a.deleted(answer)
 	case a.bid != nil:
 		a.conclude(answer, lesson)
 	default:
+		a.handle = lesson.Handle
 		a.pass.End(u.Read(r.entry, r.shape.Handle, lesson))
 	}
 }

@@ -108,7 +108,7 @@ func (a *attempt) examine(o *outcome) {
 	}
 	o.repeatable = o.repeatable && r.retries < maxRetries
 	ctx := a.out.Context()
-	read := a.bid == nil && r.entry.State() == shapecache.Ready && r.shape.Kind != protocol.Inert
+	read := a.bid == nil && r.entry.State() == shapecache.Ready && r.shape.Kind == protocol.Use
 	switch {
 	case o.fault == Stale:
 		// A check must earn its lane again: this may be a restart behind an open port.
@@ -150,7 +150,7 @@ func (a *attempt) excuseOnce(o *outcome) bool {
 // reports false if the request may not wait that long.
 func (a *attempt) pause(o *outcome) bool {
 	r := a.request
-	if a.permit != nil && o.lesson.Verdict == protocol.Busy {
+	if a.bid != nil && o.lesson.Verdict == protocol.Busy {
 		a.whileOpen(func() { a.permit.Rebuffed() })
 	}
 	d := min(max(r.wait.spent-r.wait.reported, minPause), maxPause)

@@ -32,9 +32,10 @@ type health struct {
 	running *check // one at a time, even if the target ignores its context
 	checked time.Time
 	// passed says that the target has answered well before, so that a 404 or a 500
-	// from it is news. Overruled says that it failed while requests succeeded.
-	passed, overruled bool
-	unreachable       bool // at the last check
+	// from it is news.
+	passed      bool
+	served      uint64 // by the upstream, when the last check began
+	unreachable bool   // at the last check
 
 	timer    *time.Timer
 	interval time.Duration // of the timer; 0 while none is due
@@ -126,7 +127,8 @@ func (u *Upstream) checkLocked() *check {
 	ctx, stop := context.WithTimeout(context.Background(), checkTimeout)
 	c := &check{stop: stop, judged: make(chan struct{}), returned: make(chan struct{})}
 	h.running, h.checked = c, time.Now()
-	served := u.served.Load()
+	served := h.served
+	h.served = u.served.Load()
 	inTime := context.AfterFunc(ctx, func() {
 		u.change(func(s *State) { u.judgeLocked(s, c, served, protocol.Answer{}, nil) })
 		close(c.judged)
@@ -148,7 +150,8 @@ func (u *Upstream) checkLocked() *check {
 	return c
 }
 
-// judgeLocked acts on the result of a check, at whose start so many were served.
+// judgeLocked acts on the result of a check. Bad news that no request has asked for
+// is disregarded if more have been served than at the start of the check before.
 func (u *Upstream) judgeLocked(s *State, c *check, served uint64, a protocol.Answer, err error) {
 	h := &u.health
 	if h.closed || errors.Is(err, ErrInconclusive) {
@@ -161,9 +164,9 @@ func (u *Upstream) judgeLocked(s *State, c *check, served uint64, a protocol.Ans
 	}
 	switch {
 	case found != protocol.Down:
-		h.passed, h.overruled = h.passed || !a.Unserved(), false
+		h.passed, s.overruled = h.passed || !a.Unserved(), false
 		s.Health, s.Holding = found, false
-	case h.overruled && !h.unreachable:
+	case s.overruled && !h.unreachable:
 		s.Health, s.Holding = protocol.Up, false
 	case c.accuser || u.served.Load() == served:
 		u.loseLocked(s, CauseUnhealthy, c.accuser)

@@ -35,16 +35,18 @@ func (u *Upstream) Answered(e shapecache.Entry, a protocol.Answer, v protocol.Ve
 	if served {
 		u.served.Add(1)
 	}
-	if u.state.Load().Health != protocol.Down {
-		return
+	switch s := u.state.Load(); {
+	case s.Health == protocol.Down:
+		u.change(func(s *State) {
+			blind := u.health.target == nil || s.overruled
+			if s.Health == protocol.Down && !e.Outdated() && (served || blind && !a.Unavailable()) {
+				s.Health, s.Holding, s.overruled = protocol.Up, false, true
+				u.checkLocked()
+			}
+		})
+	case s.overruled:
+		u.Refresh(watchInterval) // one that passes restores the target's credit
 	}
-	u.change(func(s *State) {
-		h := &u.health
-		if blind := h.target == nil || h.overruled; s.Health == protocol.Down && !e.Outdated() && (served || blind && !a.Unavailable()) {
-			s.Health, s.Holding, h.overruled = protocol.Up, false, true
-			u.checkLocked() // which restores the target's credit, if it agrees
-		}
-	})
 }
 
 // Outage finds out whether a request's failure was the whole upstream's. With
@@ -52,7 +54,7 @@ func (u *Upstream) Answered(e shapecache.Entry, a protocol.Answer, v protocol.Ve
 // worth a check only if the target has been seen to answer otherwise.
 func (u *Upstream) Outage(ctx context.Context, e shapecache.Entry, plain bool) bool {
 	u.mu.Lock()
-	worthwhile := !u.health.overruled && (!plain || u.health.passed)
+	worthwhile := !u.State().overruled && (!plain || u.health.passed)
 	u.mu.Unlock()
 	if worthwhile && !e.Outdated() && !u.State().Holding {
 		u.awaitCheck(ctx, true)

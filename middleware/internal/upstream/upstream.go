@@ -40,6 +40,8 @@ type State struct {
 
 	// suspicion is the cause of a doubt under which no loss has shown yet.
 	suspicion string
+	// overruled says that the health check has failed while requests succeeded.
+	overruled bool
 }
 
 // An Upstream is safe for concurrent use. It runs a goroutine only for the length
