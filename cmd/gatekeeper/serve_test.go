@@ -94,7 +94,7 @@ func TestEveryMethodAndPathReachesTheUpstreamUntouched(t *testing.T) {
 					t.Errorf("%s got %q", request, got)
 				}
 			}
-			mentions(t, send(t, g.URL, "OPTIONS *").answer(t), "400", "gatekeeper") // the proxy's answer, not chi's 404
+			mentions(t, send(t, g.URL, "OPTIONS *").answer(t), "400", "gatekeeper")
 		})
 	}
 }

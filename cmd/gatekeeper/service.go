@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/go-chi/chi/v5"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
@@ -48,7 +47,7 @@ func newService(cfg config.Config, logger *slog.Logger) (*service, error) {
 		Logger:   logger,
 		Version:  version(),
 	}
-	return s, s.build(s.buildTracing, s.buildShards, s.buildHandler)
+	return s, s.build(s.buildTracing, s.buildShards, s.buildRouter)
 }
 
 func (s *service) buildTracing() (err error) {
@@ -75,30 +74,14 @@ func (s *service) buildShards() error {
 	return nil
 }
 
-func (s *service) buildHandler() error {
-	chain := s.shards[0].handler
-	if s.cfg.RouteBy.Source != "" {
-		router, err := s.newRouter()
-		if err != nil {
-			return err
-		}
-		chain, s.admin.Route = router, router.Route
+func (s *service) buildRouter() error {
+	if s.cfg.RouteBy.Source == "" {
+		s.handler = s.shards[0].handler
+		return nil
 	}
-
-	// Every path and method is the upstream's to answer. A wildcard route would
-	// cost each request a map, for a path value that nobody reads.
-	mux := chi.NewRouter()
-	mux.Handle("/", chain)
-	mux.NotFound(chain.ServeHTTP)
-	mux.MethodNotAllowed(chain.ServeHTTP)
-	s.handler = mux
-	return nil
-}
-
-func (s *service) newRouter() (*route.Router, error) {
 	unrouted, err := observers(s.cfg, s.tracing, s.logger, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	opts := route.Options{
 		Unrouted:       unrouted.Handler,
@@ -113,7 +96,7 @@ func (s *service) newRouter() (*route.Router, error) {
 	}
 	router, err := route.New(opts)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, why := range route.Reasons() {
 		s.registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
@@ -122,5 +105,6 @@ func (s *service) newRouter() (*route.Router, error) {
 			ConstLabels: prometheus.Labels{"reason": why.String()},
 		}, func() float64 { return float64(router.Refused(why)) }))
 	}
-	return router, nil
+	s.handler, s.admin.Route = router, router.Route
+	return nil
 }

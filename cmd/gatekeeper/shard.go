@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -154,6 +155,9 @@ func (sh *shard) buildHandler() error {
 	if sh.collapser != nil {
 		layers = append(layers, sh.collapser.Handler)
 	}
-	sh.handler = layers.Handler(sh.upstream)
+	sh.handler = sh.upstream
+	for _, layer := range slices.Backward(layers) { // layers.Handler would add a frame to every parked poll
+		sh.handler = layer(sh.handler)
+	}
 	return err
 }
