@@ -11,8 +11,8 @@ import (
 )
 
 // disagreement bounds the refetches of a client while replicas route differently,
-// which they do for up to a second: one for each round trip there and back.
-const disagreement = 50
+// which they do for up to two rounds: one for each round trip there and back.
+const disagreement = 20
 
 // fleetTest gives a test three replicas, of which the first has begun a switch.
 func fleetTest(t *testing.T, before func(*rig), test func(t *testing.T, r *rig, first *replica)) {
@@ -90,12 +90,19 @@ func TestAllGoBackIfOneLosesTheTarget(t *testing.T) {
 	})
 }
 
-func TestReplicaThatWasCutOffFollows(t *testing.T) {
-	fleetTest(t, func(r *rig) { r.replicas[2].cutOff.Store(true) }, func(_ *testing.T, r *rig, first *replica) {
-		r.awaitFirstMove()
-		r.replicas[2].cutOff.Store(false)
-		first.await(ended)
-		r.expectOn(green, disagreement)
+func TestReplicaThatWasCutOffIsNamedAndFollows(t *testing.T) {
+	var lost *replica
+	fleetTest(t, func(r *rig) {
+		lost = r.replicas[2]
+		lost.cutOff.Store(true)
+		r.avoid(lost)
+	}, func(t *testing.T, r *rig, first *replica) {
+		if s := first.await(ended); !s.MayStop || !strings.Contains(s.Summary, lost.id) {
+			t.Errorf("status = %+v", s)
+		}
+		lost.cutOff.Store(false)
+		lost.await(func(s Status) bool { return s.Upstream == green })
+		r.expectOn(green, 1)
 	})
 }
 

@@ -22,7 +22,7 @@ import (
 const (
 	blue   = "http://blue"
 	green  = "http://green"
-	shapes = 150
+	shapes = 100
 )
 
 // A rig is replicas on blue that share their records, with clients that go to any.
@@ -51,7 +51,7 @@ type replica struct {
 }
 
 func newRig(t *testing.T, replicas int) *rig {
-	old := sim.New(sim.Options{Snapshot: sim.Snapshot{Time: 250 * time.Millisecond}})
+	old := sim.New(sim.Options{Snapshot: sim.Snapshot{Time: 400 * time.Millisecond}})
 	r := &rig{t: t, instances: map[string]*sim.Electric{blue: old, green: old.Sibling()}, rows: make(map[string]row)}
 	t.Cleanup(func() {
 		for _, e := range r.instances {
@@ -113,13 +113,17 @@ func (r *rig) join(before ...func(*replica)) *replica {
 	return rep
 }
 
-// stopGate takes the replica out of the balancer, and shuts it down.
-func (rep *replica) stopGate() {
-	rep.rig.mu.Lock()
-	if others := slices.DeleteFunc(slices.Clone(rep.rig.replicas), func(o *replica) bool { return o == rep }); len(others) > 0 {
-		rep.rig.replicas = others
+// avoid takes a replica out of the balancer, unless it is the last.
+func (r *rig) avoid(rep *replica) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if others := slices.DeleteFunc(slices.Clone(r.replicas), func(o *replica) bool { return o == rep }); len(others) > 0 {
+		r.replicas = others
 	}
-	rep.rig.mu.Unlock()
+}
+
+func (rep *replica) stopGate() {
+	rep.rig.avoid(rep)
 	rep.rig.must(rep.parts.Gate.Drain(context.Background()))
 	rep.Close()
 }
@@ -149,7 +153,7 @@ func (r *rig) expectOn(name string, refetches int) {
 	time.Sleep(25 * time.Second)
 	on := r.instances[name]
 	on.Change("todos")
-	time.Sleep(time.Second)
+	time.Sleep(2 * time.Second)
 	for i, rep := range r.replicas {
 		if got := rep.Upstream().String(); got != name {
 			r.t.Errorf("replica %d serves from %s, want %s", i, got, name)

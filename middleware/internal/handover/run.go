@@ -135,6 +135,7 @@ func (s *Switch) stepWarming(ctx context.Context) {
 	switch err := s.decision.err; {
 	case err == nil:
 		s.commit()
+	case ctx.Err() != nil: // whose cause says more
 	case errors.As(err, &problem):
 		s.end(Failed, problem)
 	default:
