@@ -87,7 +87,7 @@ func (c *switchCopies) write(on *switchInstance) {
 }
 
 // await waits until each follower has only rows of its shape on that instance: all
-// of them, or with changes only, the subset and the latest.
+// of them, or with changes only, the subset and a new write.
 func (c *switchCopies) await(on *switchInstance) {
 	c.t.Helper()
 	for _, f := range c.followers {
@@ -96,16 +96,17 @@ func (c *switchCopies) await(on *switchInstance) {
 			query += "&log=changes_only"
 		}
 		handle := newUser(c.t, on.server.URL, switchSecret).get(query).handle()
-		if f.Way == "subsets" {
-			on.Write(f.shape()) // the last may have come before its shape did
-		}
+		latest := on.Database().Writes(f.shape())
 		gatetest.Eventually(c.t, func() error {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			rows, latest := c.rows[f], on.Database().Writes(f.shape())
-			right := slices.Contains(rows, switchRow{0, handle}) && slices.Contains(rows, switchRow{latest, handle}) &&
-				!slices.ContainsFunc(rows, func(r switchRow) bool { return r.Title != handle })
-			if right && (f.Way == "subsets" || len(rows) == latest+1) {
+			rows := c.rows[f]
+			right := len(rows) == latest+1
+			if f.Way == "subsets" {
+				on.Write(f.shape()) // it hears of no write from before its shape's creation
+				right = slices.ContainsFunc(rows, func(r switchRow) bool { return r.ID > latest })
+			}
+			if right && slices.Contains(rows, switchRow{0, handle}) && !slices.ContainsFunc(rows, func(r switchRow) bool { return r.Title != handle }) {
 				return nil
 			}
 			return fmt.Errorf("%v has %v, want rows up to %d under the handle %s", f, rows, latest, handle)
