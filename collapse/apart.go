@@ -35,7 +35,7 @@ func (f *flight) compareLocked(q *request) {
 	own := &f.headers
 	own.query = q.read.Query
 	for name, values := range q.Header {
-		if !f.c.rules.ignores(name, q.read) || slices.Contains(q.vary, name) {
+		if f.c.rules.counts(name, values, q.read) || slices.Contains(q.vary, name) {
 			own.fields = append(own.fields, field{name, maphash.String(seed, strings.Join(values, "\n"))})
 		}
 	}

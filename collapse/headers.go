@@ -13,7 +13,7 @@ import (
 // device, and not what it may read.
 var harmless = newHeaderSet(
 	// Browsers and HTTP clients.
-	"Accept-Language", "Cache-Control", "Connection", "Dnt", "Keep-Alive", "Pragma", "Priority", "Referer",
+	"Accept-Language", "Cache-Control", "Dnt", "Keep-Alive", "Pragma", "Priority", "Referer",
 	"Save-Data", "Sec-Ch-*", "Sec-Fetch-*", "Sec-Gpc", "Te", "User-Agent", "X-Client-Data", "X-Requested-With",
 	// Tracers.
 	"B3", "Baggage", "Correlation-Context", "Elastic-Apm-Traceparent", "Grpc-Trace-Bin", "Newrelic", "Ot-Tracer-*",
@@ -44,7 +44,7 @@ var harmless = newHeaderSet(
 // decisive lists the request headers that no option can have ignored. They say who
 // asks, or select the form of the answer.
 var decisive = newHeaderSet(
-	"Accept-Encoding", "Host", "If-*", "Origin", "Range",
+	"Accept-Encoding", "Connection", "Host", "If-*", "Origin", "Range",
 	"Api-Key", "Apikey", "Authorization", "Cookie", "Proxy-Authorization", "X-Access-Token", "X-Api-Key", "X-Auth-*",
 	"Cf-Access-*", "Remote-User", "Tailscale-User-*", "X-Amzn-Oidc-*", "X-Forwarded-Access-Token",
 	"X-Forwarded-Client-Cert", "X-Forwarded-Email", "X-Forwarded-Groups", "X-Forwarded-Preferred-Username",

@@ -3,6 +3,7 @@ package collapse
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"runtime/debug"
 	"time"
 
@@ -41,6 +42,9 @@ type Options struct {
 	// name their resource in the URL may differ in it, and go upstream without it.
 	// If the upstream then refuses, or answers privately, they are sent with it.
 	ClientHeader string
+	// TrustedProxies is the proxy's option of that name. The upstream is sent the
+	// X-Forwarded headers of these peers alone, so they share nothing with others.
+	TrustedProxies []netip.Prefix
 }
 
 // filled returns the options with their defaults, or an error that names a bad one.

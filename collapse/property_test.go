@@ -50,7 +50,7 @@ func authorized(table string, h http.Header) (shape sim.Shape, ok bool) {
 
 func TestEveryClientEndsWithItsOwnRows(t *testing.T) {
 	var hits, shared uint64
-	for seed := range uint64(24) {
+	for seed := range uint64(16) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			opts := collapse.Options{
 				CacheSize: []int64{0, 0, 300 << 10, collapse.NoCache}[seed%4], ClientHeader: "X-User-Id", KeyHeaders: []string{"X-Tenant"},

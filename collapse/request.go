@@ -1,7 +1,6 @@
 package collapse
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,6 +10,9 @@ import (
 
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
+
+// trustedMark stands among the names of the headers that count, and is none.
+const trustedMark = ":trusted"
 
 // A request is a poll or a download on its way to an answer.
 type request struct {
@@ -36,12 +38,15 @@ func (c *Collapser) identify(q *request, r *http.Request) bool {
 		return false
 	}
 	names := append(make([]string, 0, 16), "Host")
-	for name := range r.Header {
-		if name != "If-None-Match" && !c.rules.ignores(name, q.read) {
+	for name, values := range r.Header {
+		if c.rules.counts(name, values, q.read) {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names[1:])
+	if c.rules.trusted.HasPeer(r.RemoteAddr) {
+		names = append(names, trustedMark)
+	}
 	q.identity = q.read.Query.WithHeaders(r, names...)
 	return true
 }
@@ -91,63 +96,4 @@ func (q *request) personal() bool {
 // reloads reports whether q asks not to be answered from a cache.
 func (q *request) reloads() bool {
 	return httpguts.HeaderValuesContainsToken(q.Header["Cache-Control"], "no-cache")
-}
-
-// headerRules says in which headers identical requests may differ.
-type headerRules struct {
-	known   map[string]bool // whether a header is ignored, for those that need no search
-	ignored headerSet       // beside the harmless ones
-	key     []string
-	client  string // empty if it counts like any other
-}
-
-func newHeaderRules(opts Options) (headerRules, error) {
-	rules := headerRules{ignored: newHeaderSet(opts.IgnoreHeaders...), client: canonical(opts.ClientHeader)}
-	for _, name := range opts.IgnoreHeaders {
-		if err := CheckIgnoreHeader(name); err != nil {
-			return rules, fmt.Errorf("option IgnoreHeaders: %w", err)
-		}
-	}
-	for _, name := range opts.KeyHeaders {
-		if name = canonical(name); !httpguts.ValidHeaderFieldName(name) {
-			return rules, fmt.Errorf("option KeyHeaders: %q is not a header's name", name)
-		}
-		rules.key = append(rules.key, name)
-	}
-	if rules.client != "" && !httpguts.ValidHeaderFieldName(rules.client) {
-		return rules, fmt.Errorf("option ClientHeader: %q is not a header's name", rules.client)
-	}
-	if !rules.ignorable(rules.client) {
-		rules.client = ""
-	}
-	rules.known = make(map[string]bool)
-	for _, names := range []map[string]bool{harmless.names, decisive.names, rules.ignored.names, {"Accept": true}} {
-		for name := range names {
-			rules.known[name] = rules.search(name)
-		}
-	}
-	return rules, nil
-}
-
-// ignorable reports whether an option can have the header ignored.
-func (rules *headerRules) ignorable(name string) bool {
-	return !decisive.has(name) && !slices.Contains(rules.key, name)
-}
-
-// ignores reports whether the header is left out of a request's identity.
-func (rules *headerRules) ignores(name string, read protocol.Read) bool {
-	if name == rules.client {
-		return read.Named
-	}
-	if ignored, ok := rules.known[name]; ok {
-		return ignored
-	}
-	return rules.search(name)
-}
-
-func (rules *headerRules) search(name string) (ignored bool) {
-	if harmless.has(name) {
-		return !slices.Contains(rules.key, name)
-	}
-	return rules.ignored.has(name) && rules.ignorable(name)
 }

@@ -2,7 +2,9 @@ package collapse_test
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
+	"net/netip"
 	"strconv"
 	"strings"
 	"testing"
@@ -37,6 +39,28 @@ func TestWhichHeadersKeepRequestsApart(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestRequestsThatTheProxySendsDifferentlyAreNotIdentical(t *testing.T) {
+	bubble(t, collapse.Options{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}}, public, func(t *testing.T, r *rig) {
+		inner := r.handler
+		r.handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			req.RemoteAddr = req.UserAgent() + ":1"
+			inner.ServeHTTP(w, req)
+		})
+		var clients []*client
+		for _, headers := range [][]string{
+			{"User-Agent: 10.0.0.1"},
+			{"User-Agent: 10.0.0.2", "Connection: Keep-Alive"},
+			{"User-Agent: 192.0.2.1"},
+			{"User-Agent: 10.0.0.1", "Connection: close, X-Forwarded-User"},
+		} {
+			clients = append(clients, r.start(snapshot, append(headers, "X-Forwarded-User: ann")...))
+		}
+		for i, want := range []string{"call 1", "call 1", "call 2", "call 3"} {
+			equal(t, "body", clients[i].body(), want)
+		}
+	})
 }
 
 func TestBadOptionsAreNamed(t *testing.T) {
@@ -207,9 +231,7 @@ func TestDurableStreamsShareOnlyWhereNothingIsLost(t *testing.T) {
 	}
 	for _, tt := range tests {
 		answer := func(w http.ResponseWriter, _ int32) {
-			for name, values := range tt.header {
-				w.Header()[name] = values
-			}
+			maps.Copy(w.Header(), tt.header)
 			w.WriteHeader(http.StatusOK)
 		}
 		bubble(t, collapse.Options{Protocol: protocol.DurableStreams()}, answer, func(t *testing.T, r *rig) {

@@ -128,7 +128,7 @@ func TestStalledClientsOfManyShapesStayWithinTheCache(t *testing.T) {
 	const size = 16 << 20
 	body := noise(5, 2<<20)
 	bubble(t, collapse.Options{CacheSize: size}, nil, func(t *testing.T, r *rig) {
-		r.upstream(func(w http.ResponseWriter, req *http.Request, _ int32) {
+		r.upstream(func(w http.ResponseWriter, _ *http.Request, _ int32) {
 			// The gate would cut a client that stalls behind the collapser's back.
 			defer time.AfterFunc(time.Minute, func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) }).Stop()
 			chunk(w, body)
