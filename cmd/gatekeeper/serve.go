@@ -65,6 +65,7 @@ func (s *service) run(ctx context.Context) error {
 	for _, sh := range s.shards {
 		s.admin.Shards = append(s.admin.Shards, sh.forAdmin())
 	}
+	s.admin.Outside.RefusedConnections = front.Refused
 	if s.cfg.AdminPprof {
 		s.admin.Profiler = profiler()
 	}

@@ -105,6 +105,7 @@ func (s *service) buildRouter() error {
 			ConstLabels: prometheus.Labels{"reason": why.String()},
 		}, func() float64 { return float64(router.Refused(why)) }))
 	}
-	s.handler, s.admin.Route = router, router.Route
+	s.handler = router
+	s.admin.Route, s.admin.Outside.Unrouted = router.Route, router.Refused
 	return nil
 }
