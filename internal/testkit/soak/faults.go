@@ -52,7 +52,14 @@ func (l *lane) faults(ctx context.Context, random *rand.Rand) []fault {
 		{Disconnections, func(s *shard) error { s.active.Load().CloseConnections(); return nil }},
 		{Migrations, func(s *shard) error { s.active.Load().upstream.Migrate(); return nil }},
 		{Switches, func(s *shard) error { return l.switchInstance(ctx, s, random) }},
-		{Tunings, func(s *shard) error { return l.tune(ctx, s, random, 1) }},
+		{Tunings, func(s *shard) error {
+			// Not for long, or a run would hold little but refusals.
+			if err := l.tune(ctx, s, random, 1); err != nil {
+				return err
+			}
+			time.Sleep(4 * awhile())
+			return l.tune(ctx, s, random, 20)
+		}},
 		{Tunings, func(s *shard) error { return l.tune(ctx, s, random, 20) }},
 		{Interventions, func(s *shard) error { return post(s, "/api/epoch") }},
 		{Interventions, func(s *shard) error { return l.endHolder(ctx, s) }},

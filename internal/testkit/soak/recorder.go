@@ -67,6 +67,9 @@ func describe(shard string, r *http.Request, body []byte) string {
 	query := r.URL.Query()
 	query.Del("cursor")
 	query.Del("expired_handle")
+	if query.Get("offset") == "-1" {
+		query.Del("handle") // Electric ignores it there
+	}
 	return fmt.Sprintf("%s %s?%s in shard %q as %q%q with %q",
 		r.Method, r.URL.Path, query.Encode(), shard, r.Header.Get("Authorization"), r.Header.Get(tenantHeader), body)
 }

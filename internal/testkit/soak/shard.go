@@ -96,6 +96,9 @@ func (l *lane) switchInstance(ctx context.Context, s *shard, random *rand.Rand) 
 	if err != nil {
 		return err
 	}
+	if status.Phase == "failed" && died == nil {
+		l.counter.problem(fmt.Errorf("a switch between two sound instances failed: %s %s", status.Summary, status.Problem))
+	}
 	if status.Upstream == next.URL {
 		l.counter.count(SwitchesDone)
 		s.active.Store(next)
@@ -107,7 +110,7 @@ func (l *lane) switchInstance(ctx context.Context, s *shard, random *rand.Rand) 
 	return nil
 }
 
-type switchStatus struct{ Phase, Upstream, Summary string }
+type switchStatus struct{ Phase, Upstream, Summary, Problem string }
 
 func (l *lane) awaitSwitch(ctx context.Context, s *shard) (status switchStatus, err error) {
 	limited, cancel := context.WithTimeout(ctx, switchTime)
