@@ -50,6 +50,10 @@ type backlog struct {
 	peak      int       // the most that was ever left to do
 	size      int       // what was done and left to do when it last grew
 	grown     time.Time // and when that was
+
+	// The creations that were pending, summed over the time in which any was.
+	pendingSeconds, busySeconds float64
+	tracked                     time.Time
 }
 
 // trackLocked brings the backlog up to date. It returns nil if there is none.
@@ -90,6 +94,11 @@ func (m *Monitor) trackLocked(s middleware.Status, tables tableSet) *Recovery {
 	if size := b.creations + left; size > b.size+b.size/10 {
 		b.size, b.grown = size, now
 	}
+	if initial.Pending > 0 && !b.tracked.IsZero() {
+		elapsed := now.Sub(b.tracked).Seconds()
+		b.pendingSeconds, b.busySeconds = b.pendingSeconds+float64(initial.Pending)*elapsed, b.busySeconds+elapsed
+	}
+	b.tracked = now
 	if s.Paused || s.Upstream != protocol.Up { // it is held, not stuck
 		b.lastMoved, b.grown = now, now
 	}
@@ -107,7 +116,16 @@ func (m *Monitor) trackLocked(s middleware.Status, tables tableSet) *Recovery {
 	r.Stuck = now.Sub(b.lastMoved) >= stuckAfter
 	if !r.Stuck && b.creations > 0 && initial.Rate > 0 && now.Sub(b.grown) >= steadyFor {
 		byPace := float64(left) / (initial.Rate * float64(served) / float64(b.creations))
-		r.SecondsLeft = max(byPace, tables.secondsOfWork())
+		r.SecondsLeft = max(byPace, tables.secondsOfWork(b.atOnce(initial.Pending)))
 	}
 	return r
+}
+
+// atOnce returns how many creations to count on at a time. The adaptive limit
+// overshoots before it settles, so that is no more than their mean so far.
+func (b *backlog) atOnce(pending int) float64 {
+	if b.busySeconds == 0 {
+		return float64(pending)
+	}
+	return min(float64(pending), b.pendingSeconds/b.busySeconds)
 }

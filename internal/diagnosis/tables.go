@@ -74,19 +74,19 @@ func (set tableSet) addSettings(settings admission.Tables) {
 	}
 }
 
-// secondsOfWork is how long the queued creations take at their learned costs. The
-// cheap ones go first, so the pace so far would promise too much.
-func (set tableSet) secondsOfWork() float64 {
-	var work, longest, creating float64
+// secondsOfWork is how long the queued creations take at their learned costs, so
+// many at once. The cheap ones go first, so the pace so far would promise too much.
+func (set tableSet) secondsOfWork(atOnce float64) float64 {
+	var work, longest float64
 	for _, t := range set {
 		own := float64(t.Waiting) * t.CostSeconds
 		longest = max(longest, min(own, t.CostSeconds))
 		if t.Limit != nil {
 			longest = max(longest, own/float64(*t.Limit))
 		}
-		work, creating = work+own, creating+float64(t.Creating)
+		work += own
 	}
-	return max(longest, work/max(creating, 1))
+	return max(longest, work/max(atOnce, 1))
 }
 
 // ranked returns the tables in most trouble first.

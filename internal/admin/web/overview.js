@@ -13,7 +13,7 @@ export function showOverview(status) {
     "epoch-number": number(status.epoch),
     "epoch-since": `began ${between(status.epoch_started, status.time)} ago`,
     shapes: number(status.shapes),
-    doubted: status.doubted + status.checks > 0 ? `${number(status.doubted)} doubted, ${count(status.checks, "check")}` : "none doubted",
+    doubted: `${number(status.doubted)} doubted`,
     failed: number(status.last_minute.answers.failed),
   });
   byId("upstream").className = "dot";

@@ -8,14 +8,15 @@ export function showTables({ tables, time }) {
 }
 
 function tableRow(table, now) {
-  const cell = (value, note, extra = "") => element("td", { class: `number ${extra}` }, value, element("small", {}, note));
+  const cell = (text, extra = "") => element("td", { class: `number ${extra}` }, text);
   const cost = table.cost_seconds;
   return element("tr", {},
     element("td", { class: "name" }, tableName(table.name), ...notes(table, now)),
-    cell(number(table.creating), table.limit ? `limit ${number(table.limit)}` : ""),
-    cell(number(table.waiting), table.waiting > 0 ? `up to ${span(table.waiting_seconds)}` : ""),
-    cell(number(table.clients), ""),
-    cell(cost === 0 ? "–" : cost < 1 ? `${number(cost * 1000)} ms` : `${cost.toFixed(1)} s`, "", "extra"));
+    cell(number(table.creating) + (table.limit ? ` of ${number(table.limit)}` : "")),
+    cell(number(table.waiting)),
+    cell(number(table.clients)),
+    cell(table.waiting > 0 ? span(table.waiting_seconds) : "–", "extra"),
+    cell(cost === 0 ? "–" : cost < 1 ? `${number(cost * 1000)} ms` : `${cost.toFixed(1)} s`, "extra"));
 }
 
 function notes({ priority, failing, overdue, overdue_since: overdueSince }, now) {

@@ -44,7 +44,10 @@ export async function refreshTimeline(status) {
   status.classes.forEach((c, i) => cards[i].show(c));
   setTexts({
     "refusals-note": status.dry_run ? "if this were no dry run" : "by reason",
-    traded: status.last_minute.traded > 0 ? `${count(status.last_minute.traded, "download")} traded for existing permits in the last minute` : "",
+    "initial-note": [
+      status.checks > 0 && `${count(status.checks, "check")} of doubted shapes under way.`,
+      status.last_minute.traded > 0 && `${count(status.last_minute.traded, "download")} traded for existing permits in the last minute.`,
+    ].filter(Boolean).join(" "),
   });
   draw();
 }
@@ -95,7 +98,7 @@ function classCard({ name, purpose }, i) {
       chart(`${name} permits in use`, held),
       chart(`${name} requests waiting`, queued),
       axis(),
-      name === "initial" ? element("small", { id: "traded" }) : ""),
+      element("p", { class: "details", id: `${name}-note` })),
     show(c) {
       inUse.textContent = number(c.in_use);
       limit.textContent = number(c.limit);
