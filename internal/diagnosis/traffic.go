@@ -143,7 +143,7 @@ func (t trafficObserver) Released(r *http.Request, p middleware.Release) {
 		t.lastOwn.Store(time.Now().UnixNano())
 	case p.Reason == middleware.Done && p.Status != 0 && p.Status < http.StatusBadRequest:
 		t.failures.succeed(TableLabel(p.Table, p.Name))
-	case awaited(p.Permit) && p.Held >= gaveUpAfter && r.Context().Err() != nil:
+	case p.Reason == middleware.Canceled && awaited(p.Permit) && p.Held >= gaveUpAfter:
 		t.fail(r, Unanswered)
 	}
 }

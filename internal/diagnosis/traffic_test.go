@@ -56,6 +56,12 @@ func TestWhatIsNoTrouble(t *testing.T) {
 				r.gate.End(r.gate.Permits()[0].ID)
 			})
 		},
+		"slow probes": func(r *rig) {
+			for i := range 5 {
+				r.ask(fmt.Sprint("todos&offset=0_0&handle=old&where=", i), "Takes: 5s")
+			}
+			pass(15 * time.Second)
+		},
 		"one 500 among successes": func(r *rig) {
 			r.ask("todos", "Answer: 500")
 			r.ask("todos")
