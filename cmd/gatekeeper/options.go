@@ -51,13 +51,14 @@ func gateOptions(cfg config.Config) (middleware.Options, error) {
 // cannot push out the answers of another.
 func collapseOptions(cfg config.Config) collapse.Options {
 	opts := collapse.Options{
-		Protocol:      protocolOf(cfg),
-		MaxFollowers:  cfg.MaxFollowers,
-		StallTimeout:  cfg.StallTimeout,
-		CacheSize:     cmp.Or(int64(cfg.CacheSize)/int64(len(cfg.Shards())), collapse.NoCache),
-		KeyHeaders:    cfg.KeyHeaders,
-		ClientHeader:  cfg.ClientHeader,
-		IgnoreHeaders: cfg.IgnoreHeaders,
+		Protocol:       protocolOf(cfg),
+		MaxFollowers:   cfg.MaxFollowers,
+		StallTimeout:   cfg.StallTimeout,
+		CacheSize:      cmp.Or(int64(cfg.CacheSize)/int64(len(cfg.Shards())), collapse.NoCache),
+		KeyHeaders:     cfg.KeyHeaders,
+		ClientHeader:   cfg.ClientHeader,
+		IgnoreHeaders:  cfg.IgnoreHeaders,
+		TrustedProxies: cfg.TrustedProxies,
 	}
 	if cfg.PriorityHeader != "" {
 		opts.IgnoreHeaders = append(slices.Clone(cfg.IgnoreHeaders), cfg.PriorityHeader)

@@ -70,14 +70,14 @@ func TestSimulatedClientsGoThroughARedeploy(t *testing.T) {
 	first := term.expect(t, `instance 1 +(\S+)`)
 	term.expect(t, "clients wait for a gate")
 	gatetest.New(t, "UPSTREAM_URL="+first, "LISTEN_ADDR="+addr)
-	term.expect(t, `1: 20 shapes \| 2: 0 shapes \| 20 clients: 0 refetches, 0 errors, 0 gave up`)
+	term.expect(t, `1: 20 shapes \| 2: 0 shapes \| 20 clients: 0 refetched, 0 errors, 0 gave up`)
 
 	fmt.Fprintln(term.keys, "stop 3")
 	term.expect(t, `^Type "stop 1"`)
 	fmt.Fprintln(term.keys, " Stop  1")
 	term.expect(t, "1: stopped")
 	fmt.Fprintln(term.keys, "start 1")
-	term.expect(t, `1: 20 shapes .* [12]\d refetches`)
+	term.expect(t, `1: 20 shapes .* [12]\d refetched`)
 }
 
 func TestSimulatedSuccessorTakesOverSharedStorage(t *testing.T) {

@@ -10,12 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/gatekeeper/gatekeeper/internal/reply"
+	"github.com/gatekeeper/gatekeeper/internal/trust"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
@@ -31,7 +31,7 @@ type Options struct {
 	Rule   Rule
 	Shards []Shard
 	// TrustedProxies lists the peers from which a routing header is believed.
-	TrustedProxies []netip.Prefix
+	TrustedProxies trust.Proxies
 	// Protocol and KeyHeaders say which shape a request means, for [Shape].
 	Protocol   protocol.Protocol
 	KeyHeaders []string
@@ -79,7 +79,7 @@ func New(opts Options) (*Router, error) {
 }
 
 func (rt *Router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	shard, why := rt.choose(r, rt.opts.Rule.Source != Header || rt.trusts(r.RemoteAddr))
+	shard, why := rt.choose(r, rt.opts.Rule.Source != Header || rt.opts.TrustedProxies.HasPeer(r.RemoteAddr))
 	switch {
 	case shard != nil:
 	case rt.opts.Rule.Source == Shape, isPreflight(r):
@@ -146,10 +146,4 @@ func (rt *Router) choose(r *http.Request, trusted bool) (*Shard, Reason) {
 // preflights of the others.
 func (rt *Router) anyShard() *Shard {
 	return &rt.opts.Shards[max(slices.IndexFunc(rt.opts.Shards, func(s Shard) bool { return s.Up() }), 0)]
-}
-
-func (rt *Router) trusts(remoteAddr string) bool {
-	peer, err := netip.ParseAddrPort(remoteAddr)
-	addr := peer.Addr().Unmap().WithZone("")
-	return err == nil && slices.ContainsFunc(rt.opts.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(addr) })
 }

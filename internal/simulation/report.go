@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/internal/words"
 )
 
 // quietInterval is how often a report is printed while no count changes.
@@ -55,7 +57,7 @@ func (s *Simulation) report() {
 	}
 	switch {
 	case crowd.Clients > 0:
-		parts = append(parts, fmt.Sprintf("%d clients: %d refetches, %d errors, %d gave up", crowd.Clients, t.refetches, t.errors, t.gaveUp))
+		parts = append(parts, fmt.Sprintf("%s: %d refetched, %s, %d gave up", words.Count(crowd.Clients, "client"), t.refetches, words.Count(t.errors, "error"), t.gaveUp))
 	case s.opts.Clients > 0:
 		parts = append(parts, fmt.Sprint("clients wait for a gate at ", s.opts.Gate))
 	}
@@ -79,7 +81,7 @@ func (in *instance) describe() string {
 		return "stopped"
 	}
 	stats := in.electric.Stats()
-	text := fmt.Sprint(stats.Shapes-stats.Pending, " shapes")
+	text := words.Count(stats.Shapes-stats.Pending, "shape")
 	if stats.Pending > 0 {
 		text += fmt.Sprintf(", %d being created", stats.Pending)
 	}
