@@ -7,6 +7,8 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -132,12 +134,12 @@ type copiedRow struct {
 	Title string
 }
 
-func runClients(t *testing.T, url string, plans []clientPlan) *clientCopies {
+func runClients(t *testing.T, base string, plans []clientPlan) *clientCopies {
 	t.Helper()
 	text, err := json.Marshal(plans)
 	must(t, err)
 	copies := &clientCopies{t: t, clients: len(plans), rows: make(map[int][]copiedRow)}
-	background(t, node(t, "share.js", url, string(text)), func(line string) {
+	background(t, node(t, "share.js", base, string(text)), func(line string) {
 		var update struct {
 			Client int
 			Error  string
@@ -218,4 +220,29 @@ func TestReadersOfDurableStreamsLoseNothing(t *testing.T) {
 	quiet := park(20, "?live=long-poll&offset="+appended.header.Get("Stream-Next-Offset"))
 	expectStatus(t, "quiet polls", http.StatusNoContent, quiet()...)
 	expect(t, "answers shared", metric(t, gate, "gatekeeper_collapse_shared_total"), 0)
+}
+
+func TestAStrangerCannotClaimAUsersKeptAnswer(t *testing.T) {
+	electric := sim.New(sim.Options{})
+	server, err := sim.Listen(authorized{electric, func(r *http.Request) {
+		r.URL.RawQuery += "&where=" + url.QueryEscape("owner = '"+r.Header.Get("X-Forwarded-User")+"'")
+	}})
+	must(t, err)
+	t.Cleanup(server.Close)
+	trusted, stranger := sim.Addr(1), sim.Addr(2)
+	_, gate := newGate(t, server.URL, "", "TRUSTED_PROXIES="+trusted.String())
+
+	for _, from := range []struct {
+		addr  netip.Addr
+		owner string
+	}{{trusted, "ann"}, {stranger, ""}} {
+		client := sim.Client{Shape: sim.Shape{Table: "todos"}, Addr: from.addr, Header: http.Header{"X-Forwarded-User": {"ann"}}, Once: true}
+		crowd := sim.NewCrowd(sim.CrowdOptions{URL: gate.URL, KeepRows: true}, []sim.Client{client})
+		crowd.Wait(patience(t))
+		crowd.Close()
+		want := electric.Rows(sim.Shape{Table: "todos", Where: "owner = '" + from.owner + "'"})
+		if got := crowd.Clients()[0]; !slices.Equal(got.Rows, want) || got.Refetches > 0 {
+			t.Errorf("%v has %v after %d refetches, want %v at once", from.addr, got.Rows, got.Refetches, want)
+		}
+	}
 }
