@@ -49,13 +49,14 @@ func TestFileReadsAsPeopleSaveIt(t *testing.T) {
 
 func TestFieldsAsPeopleWriteThem(t *testing.T) {
 	for text, want := range map[string]string{
-		`{" Table ":"t","where":null}`:                                    "table=t",
-		`{"table":"t","params":["a&b",12345678901234567890,true]}`:        "params%5B1%5D=a%26b&params%5B2%5D=12345678901234567890&params%5B3%5D=true&table=t",
-		`{"table":"t","params":{"10":"b","2":"a"}}`:                       "params%5B2%5D=a&params%5B10%5D=b&table=t",
-		`{"table":"t","columns":["id","createdAt"]}`:                      "columns=id%2C%22createdAt%22&table=t",
-		`{"table":"t","source_id":"eu","experimental_compaction":true}`:   "experimental_compaction=true&source_id=eu&table=t",
-		`{"table":"t&secret=s"}`:                                          "table=t%26secret%3Ds",
-		`{"query":"where=a&table=t&offset=-1&secret=hunter2","usage":10}`: "table=t&where=a",
+		`{" Table ":"t","where":null}`:                                                         "table=t",
+		`{"table":"t","params":["a&b",12345678901234567890,true]}`:                             "params%5B1%5D=a%26b&params%5B2%5D=12345678901234567890&params%5B3%5D=true&table=t",
+		`{"table":"t","params":{"10":"b","2":"a"}}`:                                            "params%5B2%5D=a&params%5B10%5D=b&table=t",
+		`{"table":"t","columns":["id","createdAt"]}`:                                           "columns=id%2C%22createdAt%22&table=t",
+		`{"table":"t","source_id":"eu","experimental_compaction":true}`:                        "experimental_compaction=true&source_id=eu&table=t",
+		`{"table":" t ","replica":"Full ","last_used":"2026-03-01 12:00:00.5+00","usage":"7"}`: "replica=full&table=t",
+		`{"table":"t&secret=s"}`:                                                               "table=t%26secret%3Ds",
+		`{"query":"where=a&table=t&offset=-1&secret=hunter2","usage":10}`:                      "table=t&where=a",
 	} {
 		if got, err := readAll(text); err != nil || got[0].Definition != want {
 			t.Errorf("%s: got %v, %v, want %s", text, got, err, want)
@@ -78,6 +79,7 @@ func TestMistakeIsNamedByItsLineAndQuotesNoValue(t *testing.T) {
 		`{"table":"t","params":[null]}`:         `"params" number 1 must be a string`,
 		`{"table":"t","columns":[1]}`:           `"columns" must be a string, or a list`,
 		`{"table":"t","last_used":"1/2/2026"}`:  `"last_used" must be a time`,
+		`{"table":"t","log":"hunter2"}`:         `"log" must be "full" or "changes_only"`,
 		`{"table":"t","usage":-1}`:              `"usage" must be a number`,
 		`{"table":"t","query":"table=hunter2"}`: "takes the place of all",
 		"{\"table\":\"Zo\xeb hunter2\"}":        "not UTF-8",

@@ -57,13 +57,9 @@ func decode(text []byte) (line Line, err error) {
 		case name == keyField:
 			line.Key, err = scalar(value)
 		case name == lastUsedField:
-			if json.Unmarshal(value, &line.LastUsed) != nil {
-				err = errors.New(`must be a time with its zone, such as "2026-03-01T12:00:00Z"`)
-			}
+			line.LastUsed, err = instant(value)
 		case name == usageField:
-			if json.Unmarshal(value, &line.Usage) != nil || line.Usage < 0 || line.Usage > maxUsage {
-				err = errors.New("must be a number of seconds, without quotes")
-			}
+			line.Usage, err = usage(value)
 		case name == queryField || slices.Contains(protocol.ElectricParameters(), name):
 			var more []string
 			more, err = parameter(name, value)
@@ -86,8 +82,30 @@ func decode(text []byte) (line Line, err error) {
 	return line, nil
 }
 
+// instant reads RFC 3339, also as psql and date print it.
+func instant(value json.RawMessage) (time.Time, error) {
+	text, _ := scalar(value) // Anything else is no time either.
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if t, err := time.Parse("2006-01-02T15:04:05"+zone, text); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, errors.New(`must be a time with its zone, such as "2026-03-01T12:00:00Z"`)
+}
+
 // maxUsage keeps sums of usage finite. A million clients take 30 years to reach it.
 const maxUsage = 1e15
+
+func usage(value json.RawMessage) (float64, error) {
+	var number json.Number // which may be quoted
+	if json.Unmarshal(value, &number) == nil {
+		if seconds, err := number.Float64(); err == nil && 0 <= seconds && seconds <= maxUsage {
+			return seconds, nil
+		}
+	}
+	return 0, errors.New("must be a number of seconds")
+}
 
 // object returns an object's fields that are not null, by names in lower case.
 // Unlike json.Unmarshal, it refuses a name that comes twice.
@@ -122,20 +140,29 @@ func object(text []byte) (map[string]json.RawMessage, error) {
 
 // parameter returns the pairs of a query for one field.
 func parameter(name string, value json.RawMessage) (pairs []string, err error) {
-	if name == "params" {
-		return params(value)
-	}
 	text, err := scalar(value)
-	if name == queryField {
+	switch {
+	case name == "params":
+		return params(value)
+	case name == queryField:
 		return []string{text}, err
-	}
-	if strings.HasSuffix(name, "columns") && value[0] == '[' {
+	case name == "table":
+		text = strings.TrimSpace(text)
+	case name == "replica":
+		text, err = keyword(text, "default", "full")
+	case name == "log":
+		text, err = keyword(text, "full", "changes_only")
+	case strings.HasSuffix(name, "columns") && value[0] == '[':
 		text, err = columns(value)
 	}
-	if name == "table" && strings.TrimSpace(text) == "" {
-		text = ""
-	}
 	return []string{pair(name, text)}, err
+}
+
+func keyword(text, one, other string) (string, error) {
+	if text = strings.ToLower(strings.TrimSpace(text)); text != one && text != other {
+		return "", fmt.Errorf("must be %q or %q", one, other)
+	}
+	return text, nil
 }
 
 // params takes a list or an object, as Electric's client does.
