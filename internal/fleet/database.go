@@ -65,8 +65,7 @@ type Shares struct {
 	Tables map[string]Share `json:"tables,omitempty"`
 }
 
-// Equal reports whether all of the shares are the same.
-func (s Shares) Equal(other Shares) bool {
+func (s Shares) equal(other Shares) bool {
 	return s.Initial == other.Initial && s.Subset == other.Subset && maps.Equal(s.Tables, other.Tables)
 }
 

@@ -94,7 +94,7 @@ func TestKilledReplicaReturnsItsShareWhenItsLeaseEnds(t *testing.T) {
 		wantShares(t, fleet[1:], 12)
 		time.Sleep(time.Until(killed.Add(leaseFor + 2*roundEvery)))
 		wantShares(t, fleet[1:], 24)
-		if got := fleet[1].Status().Replicas; len(got) != 2 || got[0].ID != "gate-001" || !got[0].Lost || !got[0].Shares.Equal(Shares{}) {
+		if got := fleet[1].Status().Replicas; len(got) != 2 || got[0].ID != "gate-001" || !got[0].Lost || !got[0].equal(Shares{}) {
 			t.Errorf("replicas = %+v, want gate-001 lost and holding nothing", got)
 		}
 	})

@@ -67,7 +67,7 @@ func (m *Member) count(view View, peers []Replica) (split int) {
 // renew writes this replica's row, unless the database has it fresh.
 func (m *Member) renew(ctx context.Context) error {
 	shares := m.parts.shares()
-	if shares.Equal(m.lease.Shares) && time.Since(m.renewed) < renewEvery && m.renewed.After(m.failed) {
+	if shares.equal(m.lease.Shares) && time.Since(m.renewed) < renewEvery && m.renewed.After(m.failed) {
 		return nil
 	}
 	m.lease = Lease{ID: m.id, Sequence: m.lease.Sequence + 1, For: leaseFor, Shares: shares}

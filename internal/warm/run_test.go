@@ -56,8 +56,8 @@ func TestEachAnswerHasItsFate(t *testing.T) {
 			switch {
 			case table == "invalid":
 				http.Error(w, `{"errors":{"where":["near 'personal'"],"personal":[]}}`, http.StatusBadRequest)
-			case table == "absent":
-				w.WriteHeader(http.StatusNotFound)
+			case table == "forbidden":
+				w.WriteHeader(http.StatusForbidden)
 			case table == "broken", table == "flaky" && first:
 				w.WriteHeader(http.StatusInternalServerError)
 			case table == "busy" && first:
@@ -73,7 +73,7 @@ func TestEachAnswerHasItsFate(t *testing.T) {
 				panic(http.ErrAbortHandler)
 			}
 		})
-		tries := map[string]int{"fine": 1, "invalid": 1, "absent": 1, "website": 1, "later": 1, "flaky": 2, "busy": 2, "dropped": 2, "cut": 2, "broken": 17}
+		tries := map[string]int{"fine": 1, "invalid": 1, "forbidden": 1, "website": 1, "later": 1, "flaky": 2, "busy": 2, "dropped": 2, "cut": 2, "broken": 17}
 		st := openStore(t, url)
 		for table := range tries {
 			seed(t, st, table)
@@ -96,8 +96,8 @@ func TestEachAnswerHasItsFate(t *testing.T) {
 		}
 		slices.Sort(causes)
 		if want := []string{
-			`"absent" 404 Not Found false`,
 			`"broken" 500 Internal Server Error false`,
+			`"forbidden" 403 Forbidden false`,
 			`"invalid" 400 Bad Request: invalid where false`,
 			`"later" 503 Service Unavailable true`,
 			`"website" 200 OK without a shape handle, so not from Electric false`,
