@@ -57,6 +57,7 @@ linters:
             - github.com/gatekeeper/gatekeeper/shapecache
             - github.com/gatekeeper/gatekeeper/internal/reply
             - github.com/gatekeeper/gatekeeper/internal/pause
+            - github.com/gatekeeper/gatekeeper/internal/trust
             - github.com/gatekeeper/gatekeeper/middleware/internal
         parts-of-the-middleware:
           list-mode: lax
@@ -74,6 +75,7 @@ linters:
           allow: &plumbing
             - github.com/gatekeeper/gatekeeper/internal/reply
             - github.com/gatekeeper/gatekeeper/internal/stall
+            - github.com/gatekeeper/gatekeeper/internal/trust
           deny:
             - { pkg: github.com/gatekeeper/gatekeeper/proxy, desc: imports point down }
             - { pkg: github.com/gatekeeper/gatekeeper/internal, desc: imports point down }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/internal/trust"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
@@ -52,9 +53,8 @@ func PriorityHeader(header string, trusted []netip.Prefix) (func(*http.Request) 
 	}
 	id := identity{header: name, trusted: slices.Clone(trusted)}
 	return func(r *http.Request) (admission.Priority, bool) {
-		addr, _ := parseHop(r.RemoteAddr) // nobody trusts the zero address
 		p, err := admission.ParsePriority(id.claim(r))
-		return p, err == nil && id.trusts(addr)
+		return p, err == nil && id.trusted.HasPeer(r.RemoteAddr)
 	}, nil
 }
 
@@ -68,7 +68,7 @@ func RequestID(r *http.Request) string { return shown(senderOf(r).Header.Get("X-
 
 type identity struct {
 	header  string
-	trusted []netip.Prefix
+	trusted trust.Proxies
 }
 
 func (id identity) of(r *http.Request) string {
@@ -76,7 +76,7 @@ func (id identity) of(r *http.Request) string {
 	if !ok {
 		return ""
 	}
-	if id.trusts(addr) {
+	if id.trusted.Has(addr) {
 		if value := id.claim(r); value != "" {
 			return clientID(value)
 		}
@@ -115,16 +115,12 @@ func (id identity) origin(addr netip.Addr, forwarded []string) netip.Addr {
 			if !ok {
 				return addr
 			}
-			if addr, list = hop, list[:max(comma, 0)]; !id.trusts(addr) {
+			if addr, list = hop, list[:max(comma, 0)]; !id.trusted.Has(addr) {
 				return addr
 			}
 		}
 	}
 	return addr
-}
-
-func (id identity) trusts(addr netip.Addr) bool {
-	return slices.ContainsFunc(id.trusted, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
 // parseHop reads an address with or without a port.
