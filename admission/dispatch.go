@@ -93,8 +93,12 @@ func (b *Bucket) windowRoomLocked() int {
 }
 
 // lentLocked returns how many of the places that stalled kinds hold are lent to
-// others. Without that, one table that hangs would stop them all.
-func (b *Bucket) lentLocked() int { return min(b.load.stalled, b.settings.Floor/2) }
+// others. Without that, one table that hangs would stop them all. A large window
+// lends none: it may have stalled on the upstream's queue, which more would deepen.
+func (b *Bucket) lentLocked() int {
+	floor := b.settings.Floor
+	return max(min(b.load.stalled, floor/2, 2*floor-b.window.limit()), 0)
+}
 
 // assessLocked must follow every change to what a table has under way.
 func (b *Bucket) assessLocked(t *table, now time.Time) {
