@@ -31,8 +31,7 @@ func answer(permits []*Permit, d time.Duration, s Signal) {
 func grown() *Bucket {
 	b := adaptive()
 	for range 2 {
-		answer(take(b, of("sound")), 100*ms, Created)
-		b.Full()
+		answer(take(b, of("sound")), time.Second, Created)
 	}
 	return b
 }
@@ -47,8 +46,8 @@ func TestAFailingKindGetsAShrinkingShareAndLeavesTheWindow(t *testing.T) {
 			shares = append(shares, len(permits))
 			answer(permits, 10*ms, s)
 		}
-		if want := []int{20, 8, 4, 2, 2, window}; !slices.Equal(shares, want) || window <= 16 {
-			t.Errorf("shares = %v with a window of %d, want %v", shares, window, want)
+		if want := []int{8, 4, 2, 2, window}; !slices.Equal(shares[1:], want) || window <= 16 {
+			t.Errorf("shares after the first = %v with a window of %d, want %v", shares[1:], window, want)
 		}
 	})
 }

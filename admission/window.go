@@ -1,6 +1,9 @@
 package admission
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
 	// shrinkFactor is what one round of failures leaves of the window.
@@ -16,7 +19,7 @@ const (
 )
 
 // A window is the adaptive limit. While answers come as quickly as they did at the
-// floor it grows by one for each, which doubles it every round trip. Once they slow
+// floor it grows by up to one for each, which doubles it every round trip. Once they slow
 // down, more at once finishes no more, and it settles a little above the capacity
 // that the slowdown implies. Failures shrink it by a factor, once for each round.
 //
@@ -102,10 +105,14 @@ func (w *window) observe(p *Permit, now time.Time, absent bool) {
 }
 
 // step is the growth for one timely answer. An overshoot goes unnoticed for a
-// whole round trip, so the longer that takes, the smaller the step must be.
+// whole round trip, so where that is long the step must be small. Where it is
+// short, half a step costs little time and halves the overshoot.
 func (w *window) step(latency time.Duration) float64 {
-	x := min(1, 2*w.target.Seconds()/latency.Seconds())
-	return x * x * x
+	targets := latency.Seconds() / w.target.Seconds()
+	if targets > 2 {
+		return math.Pow(2/targets, 3)
+	}
+	return min(max(4*targets, 0.5), 1)
 }
 
 func (w *window) shrink(p *Permit) {
