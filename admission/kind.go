@@ -93,8 +93,12 @@ func (k *kind) assess(now time.Time, s Settings) {
 	if oldest := k.running.first; oldest != nil && !oldest.value.borrowed {
 		silence = min(now.Sub(oldest.value.granted), now.Sub(k.answered))
 	}
-	k.cost = k.mean
-	if k.samples == 0 {
+	switch {
+	case k.baseline.samples > 0: // unlike the mean, it leaves out the upstream's queue
+		k.cost = time.Duration(k.baseline.mean() * float64(time.Second))
+	case k.samples > 0:
+		k.cost = k.mean
+	default:
 		// Each trial makes the next less urgent, so that trials spread over the kinds.
 		k.cost = assumedCost * time.Duration(min(1+k.running.len, maxTrials))
 	}
