@@ -57,6 +57,7 @@ func runDemo(ctx context.Context, args []string) error {
 
 	parts, ctx := errgroup.WithContext(ctx)
 	s.admin.Redeploy = show.Redeploy
+	s.admin.SwitchDemo = func() error { return show.Switch(ctx, s.shards[0].cutover) }
 	s.started = func(listenURL, adminURL string) {
 		parts.Go(func() error { return show.Run(ctx, listenURL, adminURL) })
 	}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/pause"
@@ -29,6 +30,10 @@ type Demo struct {
 	screen   *screen
 	gated    *site
 	redeploy chan struct{}
+
+	mu      sync.Mutex // also guards changes of the gated instance
+	running bool       // the comparison is over
+	move    *move
 }
 
 // New starts the simulator. [Demo.Close] ends it.
@@ -67,8 +72,16 @@ func (d *Demo) Run(ctx context.Context, gateURL, adminURL string) error {
 	return err
 }
 
-// Close ends the clients and the simulator.
-func (d *Demo) Close() { d.gated.close() }
+// Close ends the clients and the simulators. Call it after Run has returned.
+func (d *Demo) Close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.running = false
+	d.gated.close()
+	if d.move != nil {
+		d.move.to.server.Close()
+	}
+}
 
 func (d *Demo) run(ctx context.Context, gateURL, adminURL string) error {
 	shapes, _ := d.opts.work()
@@ -81,6 +94,9 @@ func (d *Demo) run(ctx context.Context, gateURL, adminURL string) error {
 			return err
 		}
 	}
+	d.mu.Lock()
+	d.running = true
+	d.mu.Unlock()
 	d.screen.say(fmt.Sprintf(suggestions, gateURL, adminURL, d.opts.Snapshot))
 	return d.live(ctx, gateURL)
 }
@@ -100,6 +116,8 @@ const suggestions = `The clients stay connected through the gate. Things to try:
 
   Redeploy again, with the dashboard's button or with:
     curl -fsS -o /dev/null -X POST %[2]s/api/redeploy
+
+  Move to a second Electric with no outage: press Switch on the dashboard.
 
   See what the gate is doing, in a browser or in a terminal:
     %[2]s

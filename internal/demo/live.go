@@ -14,7 +14,7 @@ import (
 // audience is how many further clients follow one shape, and so share its poll.
 const audience = 40
 
-// live keeps an ordinary day going, and plays the redeploys that are asked for.
+// live keeps an ordinary day going, and plays the redeploys and switches that are asked for.
 func (d *Demo) live(ctx context.Context, gateURL string) error {
 	s := d.gated
 	popular := sim.NewCrowd(sim.CrowdOptions{URL: gateURL}, slices.Repeat(s.electric.Seed("announcements"), audience))
@@ -41,6 +41,7 @@ func (d *Demo) live(ctx context.Context, gateURL string) error {
 			d.screen.say(now.summary())
 			recovering = false
 		}
+		d.followSwitch()
 		if frame%framesPerSecond == 0 {
 			s.electric.Change(tables[rand.N(len(tables))])
 		}

@@ -16,20 +16,18 @@ const (
 
 // A site is one simulator and its clients.
 type site struct {
-	opts     Options
-	electric *sim.Electric
-	server   *sim.Server
-	crowd    *sim.Crowd // nil until filled
-	back     time.Time  // from the last redeploy
+	opts Options
+	instance
+	crowd *sim.Crowd // nil until filled
+	back  time.Time  // from the last redeploy
 }
 
 func newSite(opts Options) (*site, error) {
-	electric := sim.New(sim.Options{Pool: poolSize, SnapshotOf: opts.snapshotOf})
-	server, err := sim.Listen(electric)
+	first, err := listen(sim.New(sim.Options{Pool: poolSize, SnapshotOf: opts.snapshotOf}))
 	if err != nil {
 		return nil, err
 	}
-	return &site{opts: opts, electric: electric, server: server}, nil
+	return &site{opts: opts, instance: first}, nil
 }
 
 // fill connects the clients to url, and waits until their polls are parked.
