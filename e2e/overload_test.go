@@ -65,14 +65,15 @@ func TestAFrozenDatabaseCostsNoMoreForBeingRetried(t *testing.T) {
 	s := newStack(t, sim.Options{}, "MAX_WAIT=100ms")
 	tables := sim.Tables(limit + shapes)
 	s.electric.Freeze()
+	defer s.electric.Thaw()
 	leaders := s.rush(limit, func(i int) answer { return s.get(stale + tables[i]) })
 	must(t, s.electric.Await(patience(t), func(stats sim.Stats) bool { return stats.Pending == limit }))
 	goroutines := s.metric("go_goroutines")
 
 	for range rounds {
 		s.rush(len(tables), func(i int) answer {
-			if i%2 == 0 { // with a cursor of its own, it shares no leader's poll
-				return s.get(stale + tables[i] + "&cursor=1")
+			if i%2 == 0 { // at another offset, it shares no leader's poll
+				return s.get(stale + tables[i] + "&offset=9_0")
 			}
 			ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 			defer cancel()

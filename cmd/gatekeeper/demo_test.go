@@ -14,7 +14,7 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
-func TestDemoPlaysARedeployAndEndsOnInterrupt(t *testing.T) {
+func TestDemoPlaysARedeployAndASwitchAndEndsOnInterrupt(t *testing.T) {
 	cmd := exec.Command(gatetest.Binary(t), "demo", "--clients", "20", "--snapshot", "10ms")
 	ctx, cancel := context.WithTimeout(t.Context(), 2*gatetest.Patience)
 	defer cancel()
@@ -65,6 +65,14 @@ func TestDemoPlaysARedeployAndEndsOnInterrupt(t *testing.T) {
 		t.Fatal(err)
 	}
 	expect(`20 of 20 clients in sync after .* on average: 0 failed snapshots`)
+
+	// The second switch starts from an instance that the first has started.
+	for range 2 {
+		if _, err := gate.Admin(ctx, http.MethodPost, "/api/switch_demo", ""); err != nil {
+			t.Fatal(err)
+		}
+		expect(`Switched \d+ shapes to a second Electric .*: 0 failed snapshots`)
+	}
 
 	if err := gate.Stop(ctx); err != nil {
 		t.Errorf("got %v after SIGINT, want exit 0", err)
