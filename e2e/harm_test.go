@@ -1,8 +1,7 @@
-//go:build harm
-
 package e2e
 
 import (
+	"io"
 	"log"
 	"math"
 	"math/rand/v2"
@@ -62,7 +61,7 @@ func countConflicts(t *testing.T, base string) (relay string, conflicts *atomic.
 	server := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		Transport: transport,
-		ErrorLog:  log.New(t.Output(), "", 0),
+		ErrorLog:  log.New(io.Discard, "", 0), // It would report every poll that is open at the end.
 		ModifyResponse: func(res *http.Response) error {
 			if res.StatusCode == http.StatusConflict {
 				conflicts.Add(1)

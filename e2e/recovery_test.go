@@ -43,12 +43,9 @@ func TestLostShapesAreCreatedAgainAtTheGatesPace(t *testing.T) {
 		},
 		"a load balancer switches": func(s *stack, silently *amnesia, lost []string) {
 			silently.lose(lost)
-			s.electric.Change(lost[:8]...) // brings their polls back, to the new instance
-			s.awaitMetric(1, "gatekeeper_epochs_total")
-			s.electric.Change(lost[8:]...)
+			s.electric.Change(lost...) // brings their polls back, to the new instance
 		},
 		"connections close and the port stays open": func(s *stack, silently *amnesia, lost []string) {
-			time.Sleep(time.Second) // younger polls are resent, at a pace that the middleware's tests bound
 			silently.lose(lost)
 			s.server.CloseConnections()
 		},
@@ -84,9 +81,7 @@ func TestLostShapesAreCreatedAgainAtTheGatesPace(t *testing.T) {
 	}
 }
 
-// When the old instance answers all its polls at once, how many reach the new one
-// before its first 409s are back depends on the machine's speed. So the peak is
-// only logged here; the middleware's tests bound it in virtual time.
+// The old instance answers all its polls at once.
 func TestASwitchUnderABurstOfChangesStartsOneEpoch(t *testing.T) {
 	tables, silently := sim.Tables(400), new(amnesia)
 	s := newStack(t, sim.Options{Snapshot: sim.Snapshot{Time: 50 * time.Millisecond}, OnRequest: silently.onRequest},
@@ -100,7 +95,7 @@ func TestASwitchUnderABurstOfChangesStartsOneEpoch(t *testing.T) {
 	s.awaitRecovered(crowd, len(tables))
 
 	stats := s.electric.Stats()
-	t.Log("snapshots pending at once:", stats.PeakPending)
+	expectWithin(t, "creations outside the limit", stats.Unawaited, 0, 100)
 	expect(t, "epoch", s.status().Epoch, 1)
 	expect(t, "snapshots failed", stats.Failed, 0)
 	expect(t, "errors seen by clients", crowd.Stats().Errors, 0)
@@ -186,7 +181,7 @@ func TestAHealthyUpstreamStartsNoEpoch(t *testing.T) {
 // With the database frozen, a read that had to queue would never be answered.
 func TestACutResponseInMidHerdDelaysNoOtherRead(t *testing.T) {
 	const ready, herd = 50, 100
-	s := newStack(t, sim.Options{})
+	s := newStack(t, sim.Options{}, "CACHE_SIZE=0")
 	tables := sim.Tables(ready + herd)
 	read := func() []answer { return s.rush(ready, func(i int) answer { return s.get(first + tables[i]) })() }
 	expectStatus(t, "reads before the herd", http.StatusOK, append(read(), s.get(first+"victim"))...)

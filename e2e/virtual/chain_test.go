@@ -1,10 +1,7 @@
-//go:build harm
-
 package virtual
 
 import (
 	"context"
-	"flag"
 	"net/http"
 	"net/url"
 	"testing"
@@ -17,8 +14,6 @@ import (
 	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/proxy"
 )
-
-var progress = flag.Bool("progress", false, "log the state of each gated scenario twice a second")
 
 // A chain is what the program puts in front of an upstream: collapser, gate and
 // proxy. It lasts until the test ends.
@@ -134,10 +129,10 @@ func (c trial) compare(t *testing.T) (direct harm.Result, got outcome) {
 	return direct, got
 }
 
-// atEachDistance runs f on the scenario at 0, 50 and 250 ms from the upstream.
+// atEachDistance runs f on the scenario at each distance from the upstream.
 func atEachDistance(t *testing.T, name string, s harm.Scenario, f func(*testing.T, trial)) {
 	t.Run(name, func(t *testing.T) {
-		for _, roundTrip := range []time.Duration{0, 50 * time.Millisecond, 250 * time.Millisecond} {
+		for _, roundTrip := range distances {
 			t.Run(roundTrip.String(), func(t *testing.T) {
 				t.Parallel()
 				f(t, trial{Scenario: s, roundTrip: roundTrip})

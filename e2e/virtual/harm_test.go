@@ -1,11 +1,9 @@
-//go:build harm
-
 package virtual
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -15,11 +13,12 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/sim/harm"
 )
 
-var scale = flag.Float64("scale", 0.1, "the size of the scenarios; 1 is that of go run ./bench harm")
-
 func TestSparedClientsAreNoWorseOffThanWithNoGate(t *testing.T) {
 	for _, s := range harm.Disturbances(harm.Scale(*scale)) {
 		atEachDistance(t, s.Name, s, func(t *testing.T, c trial) {
+			if s.Name == "downloads" {
+				skipUnderRace(t)
+			}
 			direct, got := c.compare(t)
 			switch s.Name {
 			case "subqueries":
@@ -39,8 +38,8 @@ func TestSparedClientsAreNoWorseOffThanWithNoGate(t *testing.T) {
 }
 
 func TestFewCreationsEscapeHoweverShapesAreLost(t *testing.T) {
-	// With fewer shapes, all could escape and none would fail.
-	for _, s := range harm.Losses(harm.Scale(max(*scale, 0.25))) {
+	// Fewer shapes could all escape within the bound.
+	for _, s := range harm.Losses(harm.Scale(max(*scale, sized(0.25, 0.06)))) {
 		atEachDistance(t, s.Name, s, func(t *testing.T, c trial) {
 			got := c.gated(t)
 			c.expectFewEscapes(t, got)
@@ -59,6 +58,7 @@ func (c trial) expectFewEscapes(t *testing.T, got outcome) {
 }
 
 func TestNoClientIsSentBackAndForthBetweenTwoInstances(t *testing.T) {
+	skipUnderRace(t)
 	atEachDistance(t, "overlap", harm.Named("overlap", 1), func(t *testing.T, c trial) {
 		got := c.gated(t)
 		atMost(t, "refetches", got.Refetches, got.Clients*13/10)
@@ -103,6 +103,7 @@ func TestNewSubscribersDoNotQueueBehindParkedPolls(t *testing.T) {
 }
 
 func TestSlowReadersAreNeverCut(t *testing.T) {
+	skipUnderRace(t)
 	// Each download lasts twice the stall timeout.
 	slow := harm.Scenario{Gentle: true, Groups: []harm.Group{
 		{Shapes: sim.Shapes("large", 10), Start: harm.Creating, Snapshot: sim.Snapshot{Bytes: 2 << 20}, Rate: 32 << 10},
@@ -142,7 +143,11 @@ func TestGeneratedFaults(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		atEachDistance(t, fmt.Sprint("seed ", seed), harm.Generate(seed), func(t *testing.T, c trial) {
 			t.Log(c.Name)
-			c.compare(t)
+			direct, got := c.compare(t)
+			atMost(t, "the last client's time to recover", got.Recovery, harm.Allowance(direct.Recovery, c.roundTrip))
+			if !slices.ContainsFunc(c.Groups, func(g harm.Group) bool { return g.Fate == harm.Abandoned }) {
+				atMost(t, "failed snapshots", got.Failed, 0)
+			}
 		})
 	}
 }

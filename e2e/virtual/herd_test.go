@@ -2,7 +2,6 @@ package virtual
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
@@ -11,16 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/middleware"
-)
-
-var (
-	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	seeds     = flag.Uint64("seeds", 3, "how many seeds to run at the small size")
 )
 
 // At every size, the database needs floor to create all shapes once. Faults go on
@@ -35,8 +27,6 @@ const (
 	deadline = storm + 2*floor + 2*maxBackoff
 	tick     = 10 * time.Millisecond
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestTenThousandClients(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
