@@ -37,6 +37,7 @@ func commands() []command {
 	return []command{
 		{"herd", "recovery from a redeploy and from other losses of shapes", runHerd},
 		{"harm", "faults that lose few shapes or none, beside no proxy", runHarm},
+		{"order", "who is back first, beside HAProxy", runOrder},
 		{"switch", "a switch of upstreams under load", runSwitch},
 		{"share", "shared and kept answers, beside caches", runShare},
 		{"cost", "CPU, memory and delay", runCost},
