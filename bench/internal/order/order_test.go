@@ -61,7 +61,7 @@ func TestTheGateBringsTheMostUsersBackFirst(t *testing.T) {
 		"popular":           {mean: 14.5 / 3, overBound: 1.05},
 		"users":             {overIdeal: 1.25, overFloor: 1.05},
 		"backlog":           {overFloor: 1.05},
-		"urgent":            {last: 1},
+		"urgent":            {mean: 1, last: 1.25}, // they arrive as the limit overshoots
 		"giant":             {last: 8},
 		"giant-limited":     {last: 1.5},
 		"streaming-limited": {last: 1.5},
