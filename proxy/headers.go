@@ -4,19 +4,20 @@ import (
 	"cmp"
 	"net"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 
 	"go.opentelemetry.io/otel/propagation"
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/gatekeeper/gatekeeper/internal/trust"
 )
 
 // upstreamHeaders calls add for each header field of the upstream's request, but
 // for those that frame it.
 func (p *Proxy) upstreamHeaders(r *http.Request, add func(name, value string)) {
-	peer := peerOf(r)
-	trusted, connection := p.trusts(peer), r.Header["Connection"]
+	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+	trusted, connection := p.trusts(r), r.Header["Connection"]
 	trace := p.traceHeaders(r)
 
 	var forwardedFor []string
@@ -46,11 +47,6 @@ func (p *Proxy) upstreamHeaders(r *http.Request, add func(name, value string)) {
 	if httpguts.HeaderValuesContainsToken(r.Header["Te"], "trailers") {
 		add("Te", "trailers")
 	}
-}
-
-func peerOf(r *http.Request) string {
-	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
-	return peer
 }
 
 // clientOrigin returns the scheme and the host that the client has asked for.
@@ -84,13 +80,8 @@ func (p *Proxy) traceHeaders(r *http.Request) http.Header {
 	return h
 }
 
-func (p *Proxy) trusts(peer string) bool {
-	if len(p.opts.TrustedProxies) == 0 {
-		return false
-	}
-	addr, _ := netip.ParseAddr(peer) // no prefix contains the zero address
-	addr = addr.Unmap().WithZone("")
-	return slices.ContainsFunc(p.opts.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(addr) })
+func (p *Proxy) trusts(r *http.Request) bool {
+	return trust.Proxies(p.opts.TrustedProxies).HasPeer(r.RemoteAddr)
 }
 
 // forwarding reports whether a header is a proxy's word on who the client is.

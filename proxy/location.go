@@ -29,7 +29,7 @@ func (p *Proxy) clientLocation(location string, r *http.Request) string {
 		// The rest stays byte for byte, which u.String does not promise.
 		_, target, _ = strings.Cut(location, "//")
 		target = target[strings.IndexAny(target+"/", "/?#"):]
-		proto, host := clientOrigin(r, p.trusts(peerOf(r)))
+		proto, host := clientOrigin(r, p.trusts(r))
 		if host != "" {
 			origin = firstOf(proto) + "://" + firstOf(host)
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // A path is one of the two ways through the proxy.
@@ -97,6 +98,7 @@ func connect(tb testing.TB, s *httptest.Server) peer {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() { conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
 	return peer{conn, bufio.NewReader(conn)}
 }
 
