@@ -35,11 +35,13 @@ func TestElectricsClientFollowsASwitchThereAndBack(t *testing.T) {
 				go func() {
 					defer close(done)
 					for i := 0; i < 60 && pause.For(t.Context(), 50*time.Millisecond) == nil; i++ {
-						copies.write(target)
+						copies.write(target, "poll", "subsets")
 					}
 				}()
 				command.ends(0, "may be stopped")
 				<-done
+				copies.await(target)
+				copies.write(target, "sse")
 				copies.await(target)
 			}
 		})
@@ -80,9 +82,13 @@ func (c *switchCopies) apply(line string) {
 	c.rows[update.switchFollower] = update.Rows
 }
 
-func (c *switchCopies) write(on *switchInstance) {
+// write is not for SSE during a switch: a client that is behind each time that it
+// connects gives that up for long polls.
+func (c *switchCopies) write(on *switchInstance, ways ...string) {
 	for _, f := range c.followers {
-		on.Write(f.shape())
+		if slices.Contains(ways, f.Way) {
+			on.Write(f.shape())
+		}
 	}
 }
 
