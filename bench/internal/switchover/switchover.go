@@ -123,14 +123,14 @@ func Play(ctx context.Context, name, through string, opts Options) (report.Run, 
 	}
 	from.Close()
 	if name == shared {
-		err = errors.Join(pause.For(ctx, takeover), target.Await(ctx, func(s sim.Stats) bool { return s.Parked >= shapes*9/10 }))
+		err = errors.Join(pause.For(ctx, takeover), heard(ctx, crowd, target.Database(), followed))
 	}
 	elapsed := time.Since(began)
 	if err := errors.Join(err, pause.For(ctx, settling)); err != nil {
 		return report.Run{}, err
 	}
 	stopWriting()
-	if err := caughtUp(ctx, crowd, target); err != nil {
+	if err := await(ctx, crowd, func(c sim.ClientStats) bool { return slices.Equal(c.Rows, target.Rows(c.Shape)) }); err != nil {
 		return report.Run{}, err
 	}
 
@@ -163,17 +163,26 @@ func write(ctx context.Context, db *sim.Database, followed []sim.Shape) (stop fu
 	}
 }
 
-// caughtUp waits until every client has exactly the target's rows.
-func caughtUp(ctx context.Context, crowd *sim.Crowd, target *sim.Electric) error {
+// heard waits until every client has had the writes made so far.
+func heard(ctx context.Context, crowd *sim.Crowd, db *sim.Database, followed []sim.Shape) error {
+	writes := make(map[sim.Shape]int)
+	for _, shape := range followed {
+		writes[shape] = db.Writes(shape)
+	}
+	return await(ctx, crowd, func(c sim.ClientStats) bool { return c.Latest >= writes[c.Shape] })
+}
+
+// await waits until done holds for every client.
+func await(ctx context.Context, crowd *sim.Crowd, done func(sim.ClientStats) bool) error {
 	for {
 		if stats := crowd.Stats(); stats.Fatal > 0 {
 			return fmt.Errorf("%d clients gave up: %w", stats.Fatal, stats.LastFatal)
 		}
-		if !slices.ContainsFunc(crowd.Clients(), func(c sim.ClientStats) bool { return !slices.Equal(c.Rows, target.Rows(c.Shape)) }) {
+		if !slices.ContainsFunc(crowd.Clients(), func(c sim.ClientStats) bool { return !done(c) }) {
 			return nil
 		}
-		if err := pause.For(ctx, 250*time.Millisecond); err != nil {
-			return fmt.Errorf("some clients never had the right rows: %w", err)
+		if err := pause.For(ctx, 100*time.Millisecond); err != nil {
+			return fmt.Errorf("some clients never caught up: %w", err)
 		}
 	}
 }

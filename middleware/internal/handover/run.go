@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// stepEvery is the pace of the loop, unless a step takes over a tenth of it.
+	// stepEvery is the pace of the loop, unless a step takes over a quarter of that.
 	stepEvery = 25 * time.Millisecond
 	// sweepEvery is the pace of sweeps while no client is to move.
 	sweepEvery = 500 * time.Millisecond
@@ -55,7 +55,7 @@ func (s *Switch) Run(ctx context.Context) {
 		case <-timer.C:
 			start := time.Now()
 			s.step(ctx)
-			timer.Reset(max(stepEvery, 10*time.Since(start)))
+			timer.Reset(min(max(stepEvery, 4*time.Since(start)), sweepEvery))
 		case result := <-s.aborts:
 			result <- s.abort()
 		case <-ctx.Done():
