@@ -94,10 +94,8 @@ func (c *Controller) publish() {
 			s.Replicas = append(s.Replicas, Replica{r.replica, r.Phase})
 		}
 	}
-	if !s.Stored && (s.MayStop || s.Upstream != c.opts.Configured.String()) {
-		if serving := rec.serving(); serving != c.opts.Configured.String() {
-			s.UpdateSetting = fmt.Sprintf("Set %s to %s before the gate restarts: without a store it does not remember the switch.", c.opts.Setting, serving)
-		}
+	if serving := rec.serving(); !s.Stored && serving != "" && serving != c.opts.Configured.String() {
+		s.UpdateSetting = fmt.Sprintf("Set %s to %s before the gate restarts: without a store it does not remember the switch.", c.opts.Setting, serving)
 	}
 	s.Summary = s.describe()
 	switch {
@@ -140,6 +138,9 @@ func (s Status) describe() string {
 	case middleware.SwitchChecking:
 		return fmt.Sprintf("Checking %s.", s.To)
 	case middleware.SwitchWarming:
+		if s.Mode != middleware.SwitchSeparate {
+			return fmt.Sprintf("Checking %s.", s.To) // there is nothing to warm, and only the commit is left
+		}
 		return fmt.Sprintf("Warming %s: %s ready%s.", s.To, s.fraction(s.Warmed), s.left())
 	case middleware.SwitchMoving:
 		return fmt.Sprintf("Moving clients to %s: %s moved%s.", s.To, s.fraction(s.Moved), s.left())
