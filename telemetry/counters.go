@@ -10,7 +10,7 @@ import (
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
-// The histograms' bounds, in seconds. A wait ends at MaxWait, 20 s by default.
+// The histograms' bounds, in seconds. A wait ends at MaxWait, 40 s by default.
 // A permit is held for 20 s by a long poll, and for hours by a stream.
 var (
 	waitBuckets = []float64{.001, .01, .05, .1, .25, .5, 1, 2.5, 5, 10, 15, 20, 30, 60}

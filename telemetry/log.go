@@ -35,19 +35,19 @@ const (
 // and so are lost responses after the first few, so an overload cannot flood
 // the log, and no request waits for it.
 func Log(g *middleware.Gate, l *slog.Logger) (stop func()) {
-	j := newJournal(g, l)
-	g.Observe(j)
+	o := newLogObserver(g, l)
+	g.Observe(o)
 
 	var wg sync.WaitGroup
-	wg.Go(j.run)
+	wg.Go(o.run)
 	return sync.OnceFunc(func() {
-		close(j.stopped)
+		close(o.stopped)
 		wg.Wait()
 	})
 }
 
-// journal is the observer behind [Log].
-type journal struct {
+// logObserver is the observer behind [Log].
+type logObserver struct {
 	gate    *middleware.Gate
 	logger  *slog.Logger
 	dryRun  bool
@@ -66,34 +66,34 @@ type loss struct {
 	span  trace.SpanContext
 }
 
-func newJournal(g *middleware.Gate, l *slog.Logger) *journal {
-	j := &journal{gate: g, logger: l, dryRun: g.Status().DryRun, stopped: make(chan struct{}), losses: make(chan loss, maxLossRecords)}
+func newLogObserver(g *middleware.Gate, l *slog.Logger) *logObserver {
+	o := &logObserver{gate: g, logger: l, dryRun: g.Status().DryRun, stopped: make(chan struct{}), losses: make(chan loss, maxLossRecords)}
 	for range admission.Classes() {
-		j.refusals = append(j.refusals, make([]atomic.Int64, len(middleware.Reasons())))
+		o.refusals = append(o.refusals, make([]atomic.Int64, len(middleware.Reasons())))
 	}
-	return j
+	return o
 }
 
-func (j *journal) Admitted(*http.Request, middleware.Permit) {}
+func (o *logObserver) Admitted(*http.Request, middleware.Permit) {}
 
-func (j *journal) Refused(_ *http.Request, f middleware.Refusal) {
-	j.refusals[f.Class][f.Reason].Add(1)
+func (o *logObserver) Refused(_ *http.Request, f middleware.Refusal) {
+	o.refusals[f.Class][f.Reason].Add(1)
 }
 
-func (j *journal) Released(r *http.Request, p middleware.Release) {
+func (o *logObserver) Released(r *http.Request, p middleware.Release) {
 	level, lost := lossLevel(p)
 	if !lost {
 		return
 	}
-	if j.lost.Add(1) <= maxLossRecords {
-		p.Client, p.RequestID = j.gate.Client(r), middleware.RequestID(r)
+	if o.lost.Add(1) <= maxLossRecords {
+		p.Client, p.RequestID = o.gate.Client(r), middleware.RequestID(r)
 		select {
-		case j.losses <- loss{p, level, trace.SpanContextFromContext(r.Context())}:
+		case o.losses <- loss{p, level, trace.SpanContextFromContext(r.Context())}:
 			return
 		default: // the log's reader is behind
 		}
 	}
-	j.unloggedAt(level).Add(1)
+	o.unloggedAt(level).Add(1)
 }
 
 // lossLevel tells whether a release lost its client a response, and how grave
@@ -115,62 +115,62 @@ func lossLevel(p middleware.Release) (level slog.Level, lost bool) {
 	}
 }
 
-func (j *journal) unloggedAt(level slog.Level) *atomic.Int64 {
+func (o *logObserver) unloggedAt(level slog.Level) *atomic.Int64 {
 	if level == slog.LevelError {
-		return &j.unlogged[1]
+		return &o.unlogged[1]
 	}
-	return &j.unlogged[0]
+	return &o.unlogged[0]
 }
 
-func (j *journal) Changed(c middleware.Change) {
+func (o *logObserver) Changed(c middleware.Change) {
 	select {
-	case <-j.stopped:
+	case <-o.stopped:
 		return
 	default:
 	}
 	switch s := c.Status; c.Kind {
 	case middleware.EpochChanged:
-		j.logger.Warn("new epoch: shapes will be confirmed again", "epoch", s.Epoch, "cause", string(s.EpochCause))
+		o.logger.Warn("new epoch: shapes will be confirmed again", "epoch", s.Epoch, "cause", string(s.EpochCause))
 	case middleware.UpstreamChanged:
 		level := slog.LevelWarn
 		if s.Upstream == protocol.Up {
 			level = slog.LevelInfo
 		}
-		j.logger.Log(context.Background(), level, "upstream changed", "state", s.Upstream.String())
+		o.logger.Log(context.Background(), level, "upstream changed", "state", s.Upstream.String())
 	case middleware.LimitsChanged:
-		tables := j.gate.Tables()
-		j.logger.Info("limits changed",
+		tables := o.gate.Tables()
+		o.logger.Info("limits changed",
 			"initial", s.Limits.Initial, "initial_min", s.Limits.InitialMin, "initial_target", s.Limits.InitialTarget.String(),
 			"existing", s.Limits.Existing, "subset", s.Limits.Subset,
 			"max_wait", s.Limits.MaxWait.String(), "max_waiters", s.Limits.MaxWaiters,
 			"table_limits", tables.Limits, "table_priorities", tables.Priorities)
 	case middleware.PauseChanged:
-		j.logger.Info("pause changed", "paused", s.Paused)
+		o.logger.Info("pause changed", "paused", s.Paused)
 	case middleware.DrainStarted:
-		j.logger.Info("drain started")
+		o.logger.Info("drain started")
 	}
 }
 
-func (j *journal) run() {
+func (o *logObserver) run() {
 	ticker := time.NewTicker(summaryInterval)
 	defer ticker.Stop()
 	for {
 		select {
-		case l := <-j.losses:
-			j.logLoss(l)
+		case l := <-o.losses:
+			o.logLoss(l)
 		case <-ticker.C:
-			j.summarize()
-		case <-j.stopped:
-			for len(j.losses) > 0 {
-				j.logLoss(<-j.losses)
+			o.summarize()
+		case <-o.stopped:
+			for len(o.losses) > 0 {
+				o.logLoss(<-o.losses)
 			}
-			j.summarize()
+			o.summarize()
 			return
 		}
 	}
 }
 
-func (j *journal) logLoss(l loss) {
+func (o *logObserver) logLoss(l loss) {
 	attrs := append(permitFields(l.Permit),
 		slog.String("client", l.Client),
 		slog.String("reason", l.Reason.String()),
@@ -184,29 +184,29 @@ func (j *journal) logLoss(l loss) {
 	if l.Cut != "" {
 		attrs = append(attrs, slog.String("cut", string(l.Cut)))
 	}
-	j.logger.LogAttrs(trace.ContextWithSpanContext(context.Background(), l.span), l.level, "response lost", attrs...)
+	o.logger.LogAttrs(trace.ContextWithSpanContext(context.Background(), l.span), l.level, "response lost", attrs...)
 }
 
 // summarize logs the interval's counts, and starts the next.
-func (j *journal) summarize() {
-	j.summarizeRefusals()
+func (o *logObserver) summarize() {
+	o.summarizeRefusals()
 
-	j.lost.Store(0)
+	o.lost.Store(0)
 	for _, level := range []slog.Level{slog.LevelWarn, slog.LevelError} {
-		if n := j.unloggedAt(level).Swap(0); n > 0 {
-			j.logger.Log(context.Background(), level, "more responses lost", "count", n)
+		if n := o.unloggedAt(level).Swap(0); n > 0 {
+			o.logger.Log(context.Background(), level, "more responses lost", "count", n)
 		}
 	}
 }
 
-func (j *journal) summarizeRefusals() {
+func (o *logObserver) summarizeRefusals() {
 	var (
 		total  int64
 		counts []slog.Attr
 	)
 	for _, class := range admission.Classes() {
 		for _, reason := range middleware.Reasons() {
-			if n := j.refusals[class][reason].Swap(0); n > 0 {
+			if n := o.refusals[class][reason].Swap(0); n > 0 {
 				total += n
 				counts = append(counts, slog.Int64(class.String()+"_"+reason.String(), n))
 			}
@@ -216,9 +216,9 @@ func (j *journal) summarizeRefusals() {
 		return
 	}
 	counts = append([]slog.Attr{slog.Int64("count", total)}, counts...)
-	if j.dryRun {
-		j.logger.LogAttrs(context.Background(), slog.LevelInfo, "requests would have been refused", counts...)
+	if o.dryRun {
+		o.logger.LogAttrs(context.Background(), slog.LevelInfo, "requests would have been refused", counts...)
 		return
 	}
-	j.logger.LogAttrs(context.Background(), slog.LevelWarn, "requests refused", counts...)
+	o.logger.LogAttrs(context.Background(), slog.LevelWarn, "requests refused", counts...)
 }

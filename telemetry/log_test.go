@@ -115,7 +115,7 @@ func TestChangesAreLoggedUntilStop(t *testing.T) {
 		}
 		r.Pause()
 		r.StartEpoch("operator")
-		log.expect(t, "level=INFO|msg=limits changed|initial=50|max_wait=20s", "level=INFO|paused=true", "level=WARN|cause=operator")
+		log.expect(t, "level=INFO|msg=limits changed|initial=50|max_wait=40s", "level=INFO|paused=true", "level=WARN|cause=operator")
 
 		stop()
 		r.Resume()

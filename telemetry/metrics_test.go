@@ -206,7 +206,7 @@ func observeOne(o middleware.Observer, r *http.Request) {
 
 func TestObserversDoNotAllocate(t *testing.T) {
 	r := httptest.NewRequest(http.MethodGet, "/", nil)
-	for _, o := range []middleware.Observer{newCounters(), newJournal(newRig(t, middleware.Options{}).Gate, slog.New(slog.DiscardHandler))} {
+	for _, o := range []middleware.Observer{newCounters(), newLogObserver(newRig(t, middleware.Options{}).Gate, slog.New(slog.DiscardHandler))} {
 		if got := testing.AllocsPerRun(100, func() { observeOne(o, r) }); got != 0 {
 			t.Errorf("%T allocates %v times a request, want 0", o, got)
 		}

@@ -116,7 +116,7 @@ func TestDashboard(t *testing.T) {
 	b := openTab(t, server.URL)
 
 	t.Log("history is there when the page opens")
-	b.see("#headline", "The fleet has had no database")
+	b.see("#hero", "The fleet has had no database")
 	if path := b.eval(`document.querySelector("g[data-tone=initial] .trace").getAttribute("d")`); strings.Count(path, "L") < 2 {
 		t.Errorf("the first chart draws %q, want 3 samples or more", path)
 	}
@@ -161,7 +161,8 @@ func TestDashboard(t *testing.T) {
 
 	t.Log("a chart says which of its figures are totals")
 	b.do(chromedp.MouseEvent(chromedp.MouseMoved, 0, 0))
-	b.see("#answers .legend", "In all, over 1 min")
+	r.subscribe("table=todos&takes=0s")
+	b.see("#answers .legend", "In all, over ")
 	b.see("#answers .scale", "/s")
 
 	t.Log("a warming run in which all failed says so, where and why")

@@ -39,13 +39,13 @@ type Recovery struct {
 	Stuck       bool    `json:"stuck,omitempty"`
 }
 
-// backlog follows one spell of queueing for initial permits.
+// backlog follows one episode of queueing for initial permits.
 type backlog struct {
 	epoch     uint64
-	started   time.Time // zero between spells
+	started   time.Time // zero between episodes
 	emptied   time.Time // zero while there is a queue
 	lastMoved time.Time // when a creation was last seen to have finished
-	before    int       // creations that had finished when the spell began
+	before    int       // creations that had finished when the episode began
 	creations int       // and since
 	peak      int       // the most that was ever left to do
 	size      int       // what was done and left to do when it last grew

@@ -64,8 +64,8 @@ func diagnose(r *Report) (findings []Finding) {
 	return findings
 }
 
-// A spell is a stretch of time in which a rule finds something.
-type spell struct {
+// An episode is a stretch of time in which a rule finds something.
+type episode struct {
 	Finding // as last found
 	seen    time.Time
 	logged  bool
@@ -76,7 +76,7 @@ func (m *Monitor) dateLocked(findings []Finding, now time.Time) {
 	for i, f := range findings {
 		s := m.findings[f.Code]
 		if s == nil || !s.logged && now.Sub(s.seen) > 2*sampleInterval {
-			s = &spell{Finding: Finding{Since: now}}
+			s = &episode{Finding: Finding{Since: now}}
 			m.findings[f.Code] = s
 		}
 		findings[i].Since = s.Since
@@ -84,10 +84,10 @@ func (m *Monitor) dateLocked(findings []Finding, now time.Time) {
 	}
 }
 
-// logFindings logs the start and the end of each spell that an operator should
+// logFindings logs the start and the end of each episode that an operator should
 // act on.
 func (m *Monitor) logFindings() {
-	var begun, ended []spell
+	var begun, ended []episode
 	m.mu.Lock()
 	for code, s := range m.findings {
 		switch {

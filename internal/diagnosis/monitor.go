@@ -81,7 +81,7 @@ type Monitor struct {
 	succeeded time.Time      // of the last sample with a success
 	events    []Event        // oldest first
 	backlog   backlog
-	findings  map[Code]*spell
+	findings  map[Code]*episode
 
 	// As the events last told of them.
 	settings      map[string]string
@@ -97,7 +97,7 @@ func Start(opts Options) *Monitor {
 		settings:      settingsOf(opts.Gate.Limits(), opts.Gate.Tables()),
 		upstreamSince: time.Now(),
 		outside:       make(map[string]int),
-		findings:      make(map[Code]*spell),
+		findings:      make(map[Code]*episode),
 	}
 	m.recordLocked("start", "Gate started")
 	m.sample()

@@ -21,7 +21,7 @@ func queueStuck(r *Report) (headline, advice string) {
 	if !r.queueing() || !r.Recovery.Stuck {
 		return "", ""
 	}
-	_, holds := r.hog()
+	_, holds := r.dominant()
 	return r.queue() + ", and not moving.",
 		fmt.Sprintf("%sNo creation has finished for %s or more. Look at the database, and at the oldest initial permits.", holds, words.Span(stuckAfter))
 }
@@ -43,12 +43,12 @@ func recovering(r *Report) (headline, advice string) {
 		advice = fmt.Sprintf("Nothing to do. The gate admits %s at a time, and reads of ready shapes do not wait for them.",
 			words.Count(min(initial.AdaptiveLimit, initial.Limit), "creation"))
 	}
-	switch hog, holds := r.hog(); {
+	switch table, holds := r.dominant(); {
 	case holds == "":
-	case hog.Limit == nil:
+	case table.Limit == nil:
 		advice = holds + "If its snapshots are slow, a table limit leaves room for others."
 	default:
-		advice = holds + fmt.Sprintf("Its table limit is %d.", *hog.Limit)
+		advice = holds + fmt.Sprintf("Its table limit is %d.", *table.Limit)
 	}
 	return headline, advice
 }
@@ -71,20 +71,20 @@ func (r *Report) queueSubject() string {
 	}
 }
 
-// hog finds a table that holds nearly all the initial permits, and says so in a
+// dominant finds a table that holds nearly all the initial permits, and says so in a
 // sentence with a space after it.
-func (r *Report) hog() (hog Table, sentence string) {
+func (r *Report) dominant() (table Table, sentence string) {
 	inUse := r.Classes[admission.Initial].InUse
 	i := slices.IndexFunc(r.Tables, func(t Table) bool {
 		return t.Name != "" && t.Creating > 0 && float64(t.Creating) >= mostly*float64(inUse)
 	})
 	if i < 0 {
-		return hog, ""
+		return table, ""
 	}
-	hog = r.Tables[i]
-	sentence = fmt.Sprintf("The table %s holds %d of %s in use", hog.Name, hog.Creating, words.Count(max(inUse, hog.Creating), "initial permit"))
-	if others := r.tablesWhere(func(t Table) bool { return waits(t) && t.Name != hog.Name }); len(others) > 0 {
+	table = r.Tables[i]
+	sentence = fmt.Sprintf("The table %s holds %d of %s in use", table.Name, table.Creating, words.Count(max(inUse, table.Creating), "initial permit"))
+	if others := r.tablesWhere(func(t Table) bool { return waits(t) && t.Name != table.Name }); len(others) > 0 {
 		sentence += ", ahead of " + names(others)
 	}
-	return hog, sentence + ". "
+	return table, sentence + ". "
 }
