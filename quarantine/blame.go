@@ -16,6 +16,8 @@ const (
 	// streakGap is the pause that ends a shape's streak of failures. It is above
 	// the time that a 504 and the client's backoff take by default.
 	streakGap = 5 * time.Minute
+	// streakSlots bounds the streaks that are remembered.
+	streakSlots = 1024
 )
 
 // blame decides whether a failed creation is the shape's fault.
@@ -29,7 +31,7 @@ type blame struct {
 
 	mu          sync.Mutex
 	lastCreated time.Time
-	streaks     [1024]streak // by hash of the key; a collision forgives
+	streaks     map[uint64]streak // by slot; a collision forgives
 }
 
 // A streak is a run of failures of one shape, whoever asked for it.
@@ -44,12 +46,13 @@ func (b *blame) judge(shape protocol.Key, began time.Time, o middleware.Outcome)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	s := &b.streaks[maphash.Comparable(b.seed, shape)%uint64(len(b.streaks))]
+	slot := maphash.Comparable(b.seed, shape) % streakSlots
+	s := b.streaks[slot]
 	switch {
 	case o.Created:
 		b.lastCreated = now
 		if s.shape == shape {
-			*s = streak{}
+			delete(b.streaks, slot)
 		}
 		return false
 	case o.Excused:
@@ -57,9 +60,10 @@ func (b *blame) judge(shape protocol.Key, began time.Time, o middleware.Outcome)
 	case o.Status != http.StatusServiceUnavailable && o.Status != http.StatusGatewayTimeout:
 		return o.Status == http.StatusInternalServerError
 	case s.shape != shape || now.Sub(s.last) > streakGap:
-		*s = streak{shape: shape, first: now, last: now}
+		b.streaks[slot] = streak{shape: shape, first: now, last: now}
 		return false
 	}
 	s.last = now
+	b.streaks[slot] = s
 	return b.lastCreated.After(s.first) && began.Sub(b.lastCreated) < recent
 }

@@ -88,7 +88,7 @@ func New(o Options) (*Policy, error) {
 		exempt:    exempt,
 		failures:  newLimiter(Failures, capacity),
 		newShapes: newLimiter(NewShapes, capacity),
-		blame:     blame{seed: maphash.MakeSeed()},
+		blame:     blame{seed: maphash.MakeSeed(), streaks: make(map[uint64]streak)},
 	}
 	if err := p.SetLimits(o.Limits); err != nil {
 		return nil, err
