@@ -67,6 +67,9 @@ func TestRedeployInTheDemoShowsAsItHappens(t *testing.T) {
 			b.see("#initial-limit", "50")
 			b.see("#events", "Limits: initial 300 → 50")
 
+			b.click("#switch")
+			b.see("#switch-facts", "Warmed")
+
 			demo.Kill()
 			b.see("#headline", "The gate does not answer")
 			if got := b.eval(faintText); got != "" {
