@@ -154,12 +154,12 @@ func (s *suite) resultsPath() string {
 	return filepath.Join(s.root, "bench", "results", s.flags.Name()+".json")
 }
 
-// publish prints the fresh cases. With -write it also lays them over those on
-// record, and rewrites the tables in the docs.
+// publish prints and judges the fresh cases. With -write it also lays them over
+// those on record, and rewrites the tables in the docs.
 func (s *suite) publish(fresh, recorded report.Results) error {
 	for _, table := range s.tables {
 		if text := table.Markdown(fresh); text != "" {
-			fmt.Print("\n", text)
+			fmt.Print("\n", text, "\n", table.Verdicts(fresh))
 		}
 	}
 	if !s.write {

@@ -10,8 +10,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/gatekeeper/gatekeeper/bench/internal/cost"
+	"github.com/gatekeeper/gatekeeper/bench/internal/harm"
 	"github.com/gatekeeper/gatekeeper/bench/internal/herd"
+	"github.com/gatekeeper/gatekeeper/bench/internal/order"
 	"github.com/gatekeeper/gatekeeper/bench/internal/report"
+	"github.com/gatekeeper/gatekeeper/bench/internal/scale"
+	"github.com/gatekeeper/gatekeeper/bench/internal/share"
+	"github.com/gatekeeper/gatekeeper/bench/internal/switchover"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -39,18 +44,30 @@ func TestChoosingCases(t *testing.T) {
 }
 
 func TestDocsShowTheRecordedResults(t *testing.T) {
-	doc, err := os.ReadFile("../docs/benchmarks.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for name, tables := range map[string][]report.Table{"herd": herd.Tables(), "cost": cost.Tables()} {
-		recorded, err := report.Load("results/" + name + ".json")
+	for _, c := range []struct {
+		command, page string
+		tables        []report.Table
+	}{
+		{"herd", "benchmarks.md", herd.Tables()},
+		{"harm", "benchmarks.md", harm.Tables()},
+		{"cost", "benchmarks.md", cost.Tables()},
+		{"scale", "benchmarks.md", scale.Tables()},
+		{"order", "fairness.md", order.Tables()},
+		{"share", "collapsing.md", share.Tables()},
+		{"switch", "switching.md", switchover.Tables()},
+	} {
+		doc, err := os.ReadFile("../docs/" + c.page)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, table := range tables {
-			if want, err := report.Splice(string(doc), table.Name, table.Markdown(recorded)); err != nil || want != string(doc) {
-				t.Errorf("the table %q is not that of the record (%v); run go run ./bench %s -write", table.Name, err, name)
+		recorded, err := report.Load("results/" + c.command + ".json")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, table := range c.tables {
+			text := table.Markdown(recorded)
+			if want, err := report.Splice(string(doc), table.Name, text); text != "" && (err != nil || want != string(doc)) {
+				t.Errorf("the table %q is not that of the record (%v); run go run ./bench %s -write", table.Name, err, c.command)
 			}
 		}
 	}

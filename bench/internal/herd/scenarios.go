@@ -125,9 +125,7 @@ func redeploys() []Scenario {
 	within := func(bound float64) []report.Target {
 		return append([]report.Target{report.Typically(overFloor, bound)}, sound...)
 	}
-	// HAProxy with replay hides failed snapshots from clients by sending their
-	// requests again. It is shown, but is not the reference for errors.
-	fewerErrors := report.Relative("Errors / reference", errorsSeen, 0.25, peer.Direct, peer.Nginx, peer.HAProxy)
+	fewerErrors := report.Relative("Errors / best peer", errorsSeen, 0.25, others()...)
 	best := append(within(1.05), report.Always(overFloor, 1.10), fewerErrors)
 
 	mix := redeploy(1200, 16, mixed)

@@ -39,7 +39,7 @@ func (t Table) Markdown(results Results) string {
 	for _, f := range t.Columns {
 		head = append(head, string(f))
 	}
-	rows := [][]string{slices.Concat(head, ratios, []string{"Targets"})}
+	rows := [][]string{slices.Concat(head, ratios)}
 
 	for _, c := range t.Cases {
 		runs, label := results[c.Name], "`"+c.Name+"`"
@@ -51,11 +51,11 @@ func (t Table) Markdown(results Results) string {
 			for i, f := range t.Columns {
 				row = append(row, cell(runs.Values(peer, f), i == 0))
 			}
-			judged := make([]string, len(ratios)+1)
+			derived := make([]string, len(ratios))
 			if peer == Subject {
-				row[1], judged = "**"+peer+"**", c.judge(runs, ratios)
+				row[1], derived = "**"+peer+"**", c.ratios(runs, ratios)
 			}
-			rows, label = append(rows, append(row, judged...)), ""
+			rows, label = append(rows, append(row, derived...)), ""
 		}
 	}
 	if len(rows) == 1 {
@@ -64,30 +64,15 @@ func (t Table) Markdown(results Results) string {
 	return align(rows)
 }
 
-// judge returns the subject's cells for the ratio columns, and then its verdict.
-func (c Case) judge(runs Runs, ratios []string) []string {
-	cells := make([]string, len(ratios))
-	var missed, open []string
+// ratios returns the subject's cells for the named columns of ratios.
+func (c Case) ratios(runs Runs, names []string) []string {
+	cells := make([]string, len(names))
 	for _, target := range c.Targets {
-		values := target.values(runs)
-		if len(values) == 0 {
-			open = append(open, target.name)
-			continue
-		}
 		if target.column {
-			cells[slices.Index(ratios, target.name)] = cell(values, true)
-		}
-		if got := target.sum(values); got > target.bound {
-			missed = append(missed, fmt.Sprintf("%s %s > %s", target.name, Number(got), Number(target.bound)))
+			cells[slices.Index(names, target.name)] = cell(target.values(runs), true)
 		}
 	}
-	switch {
-	case missed != nil:
-		return append(cells, "**missed:** "+strings.Join(missed, "; "))
-	case open != nil:
-		return append(cells, "not judged: "+strings.Join(open, "; "))
-	}
-	return append(cells, "met")
+	return cells
 }
 
 func cell(values []float64, withRange bool) string {
@@ -118,8 +103,7 @@ func Number(v float64) string {
 	return strconv.FormatFloat(v, 'f', 2, 64)
 }
 
-// align lays out rows under their head, leaving out columns that are empty. The
-// verdicts in the last column are long, and are not padded.
+// align lays out rows under their head, leaving out columns that are empty.
 func align(rows [][]string) string {
 	lines := make([]string, len(rows))
 	var rule strings.Builder
@@ -132,10 +116,7 @@ func align(rows [][]string) string {
 			width = max(width, utf8.RuneCountInString(row[col]))
 		}
 		format, dashes := "| %*s ", strings.Repeat("-", width+1)+":"
-		switch {
-		case col == len(rows[0])-1:
-			width, dashes = 0, "---"
-		case col < 2:
+		if col < 2 {
 			format, dashes = "| %-*s ", strings.Repeat("-", width+2)
 		}
 		for i, row := range rows {

@@ -1,8 +1,10 @@
 package report
 
 import (
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 )
 
 // A Target is an upper bound on something measured of the [Subject].
@@ -63,6 +65,37 @@ func Derived(name string, bound float64, peer string, of func(own, peer Run) flo
 		return values
 	}
 	return Target{name: name, bound: bound, column: true, values: values, sum: Median}
+}
+
+// Verdicts returns a line for each case that the subject has been measured in, which
+// says whether it met its targets.
+func (t Table) Verdicts(results Results) string {
+	var lines strings.Builder
+	for _, c := range t.Cases {
+		if runs := results[c.Name]; len(runs[Subject]) > 0 && len(c.Targets) > 0 {
+			fmt.Fprintf(&lines, "%s: %s\n", c.Name, c.verdict(runs))
+		}
+	}
+	return lines.String()
+}
+
+func (c Case) verdict(runs Runs) string {
+	var missed, open []string
+	for _, target := range c.Targets {
+		values := target.values(runs)
+		if len(values) == 0 {
+			open = append(open, target.name)
+		} else if got := target.sum(values); got > target.bound {
+			missed = append(missed, fmt.Sprintf("%s %s > %s", target.name, Number(got), Number(target.bound)))
+		}
+	}
+	switch {
+	case missed != nil:
+		return "missed: " + strings.Join(missed, "; ")
+	case open != nil:
+		return "not judged: " + strings.Join(open, "; ")
+	}
+	return "met"
 }
 
 func subject(f Figure) func(Runs) []float64 {
