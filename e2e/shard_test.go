@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -149,6 +150,10 @@ func TestOperatorSteersOneShard(t *testing.T) {
 	must(t, err)
 	expectStatus(t, "the paused shard", http.StatusServiceUnavailable, s.user("eu").get("table=todos&offset=-1"))
 	expectStatus(t, "the other", http.StatusOK, s.user("us").get("table=todos&offset=-1"))
+
+	// The image's health check runs the command with no flag.
+	said := run(t, ".", gatetest.Environ("ADMIN_ADDR="+s.gate.AdminURL), gatetest.Binary(t), "status")
+	expect(t, "status lists both shards", regexp.MustCompile(`(?ms)^eu\b.*^us\b`).MatchString(said), true)
 }
 
 func TestSwitchMovesOneShard(t *testing.T) {

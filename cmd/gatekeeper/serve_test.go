@@ -138,6 +138,15 @@ func TestOneLineGivesTheSettingsInForce(t *testing.T) {
 	}
 }
 
+func TestHealthIsAskedAtItsPathWithNoClient(t *testing.T) {
+	g := gateBefore(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/alive" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}, "HEALTH_PATH=/alive")
+	awaitMetric(t, g, 1, "gatekeeper_upstream_state", "state=down")
+}
+
 func TestCollectorIsTunedUnlessTheUserHasDoneSo(t *testing.T) {
 	awaitMetric(t, gateBefore(t, echo, "GOGC=50"), 50, "go_gc_gogc_percent")
 	metrics, err := gateBefore(t, echo, "GOGC=").Metrics(t.Context())

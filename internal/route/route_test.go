@@ -195,7 +195,7 @@ func BenchmarkAmong100Shards(b *testing.B) {
 		b.Run(rule, func(b *testing.B) {
 			rt := newRouter(b, rule, numbered(100)...)
 			r := request(http.MethodGet, "http://s42.example.com/v1/shape?db=s42&handle=1-1700000000&offset=0_0&table=todos&where=owner%3D7", "X-Shard: s42")
-			w := &httptest.ResponseRecorder{HeaderMap: http.Header{}}
+			w := new(httptest.ResponseRecorder) // with no body to grow
 			b.ReportAllocs()
 			for b.Loop() {
 				rt.ServeHTTP(w, r)
