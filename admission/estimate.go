@@ -40,6 +40,12 @@ type baseline struct {
 	era uint32
 }
 
+// disprovedBy reports whether a latency is too far below the baseline to be chance.
+// The first creations after a restart are often slow, while caches are cold.
+func (b *baseline) disprovedBy(seconds float64) bool {
+	return b.samples >= youngSamples/2 && b.log-math.Log(seconds) > max(3*math.Sqrt(b.variance), math.Log(headroom))
+}
+
 // add takes in a permit's latency, and returns how far that was above its baseline.
 // The averages remember about as many answers as memory says.
 func (e *estimate) add(p *Permit, latency time.Duration, floor, memory float64) time.Duration {
@@ -75,6 +81,8 @@ func (e *estimate) add(p *Permit, latency time.Duration, floor, memory float64) 
 
 	learn := func(b *baseline) {
 		switch {
+		case b.disprovedBy(seconds):
+			b.log, b.samples = (b.log+math.Log(seconds))/2, youngSamples/2
 		case atFloor || slowdown < 1 || within && b.samples < youngSamples:
 			b.add(seconds, baselineMemory)
 		case b.samples < guessedSamples:

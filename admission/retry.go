@@ -24,7 +24,7 @@ type schedule struct {
 	last  int64               // the latest second with a booking
 	// jobs remembers which work is booked. A job that has been pushed out by
 	// another is booked again, which only spreads the returns a little further.
-	jobs [1024]booking
+	jobs *[1024]booking // made by the first booking
 }
 
 type booking struct {
@@ -41,6 +41,9 @@ type slot struct {
 // filling the first few evenly. If all are full it takes the emptiest.
 func (s *schedule) book(now time.Time, rate float64, job uint64) time.Duration {
 	current := now.Unix()
+	if s.jobs == nil {
+		s.jobs = new([1024]booking)
+	}
 	booked := &s.jobs[job%uint64(len(s.jobs))]
 	if job != 0 && booked.job == job && booked.second > current {
 		return Jitter()

@@ -1,9 +1,6 @@
 package admission
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 const (
 	// shrinkFactor is what one round of failures leaves of the window.
@@ -110,7 +107,8 @@ func (w *window) observe(p *Permit, now time.Time, absent bool) {
 func (w *window) step(latency time.Duration) float64 {
 	targets := latency.Seconds() / w.target.Seconds()
 	if targets > 2 {
-		return math.Pow(2/targets, 3)
+		x := 2 / targets
+		return x * x * x
 	}
 	return min(max(4*targets, 0.5), 1)
 }

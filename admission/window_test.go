@@ -64,6 +64,16 @@ func TestALongQueueBuildsNoneUpstream(t *testing.T) {
 	}
 }
 
+func TestASlowStartIsNotTakenForTheNorm(t *testing.T) {
+	all := mix{tasks: 2000, tables: 1, from: 50 * ms, noise: 0.1}.draw(1)
+	for i := range 100 {
+		all[i].work *= 4
+	}
+	if out := play(t, herd{tasks: all, pool: 100, cores: 4}); out.ratio > 1.45 {
+		t.Errorf("%.3f of the floor, want at most 1.45", out.ratio)
+	}
+}
+
 // cycle fills the window, lets somebody find it full, and answers all after d.
 func cycle(b *Bucket, d time.Duration, s Signal) {
 	var permits []*Permit
