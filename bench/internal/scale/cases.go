@@ -14,6 +14,7 @@ import (
 const (
 	peakMemory   report.Figure = "Peak memory, MiB"
 	parkedMemory report.Figure = "Memory before, MiB"
+	created      report.Figure = "Shapes created / floor"
 	overFloor    report.Figure = "Time / floor"
 	cpuPerClient report.Figure = "CPU a client, ms"
 	requestsEach report.Figure = "Requests a client"
@@ -71,7 +72,7 @@ func (s scenario) audience() []int {
 func Tables() []report.Table {
 	table := report.Table{
 		Name:    "scale",
-		Columns: []report.Figure{peakMemory, parkedMemory, overFloor, cpuPerClient, requestsEach, errorsSeen, failed, leftBehind},
+		Columns: []report.Figure{peakMemory, parkedMemory, created, overFloor, cpuPerClient, requestsEach, errorsSeen, failed, leftBehind},
 	}
 	for _, s := range scenarios() {
 		table.Cases = append(table.Cases, report.Case{Name: s.name, Peers: []string{peer.Gatekeeper}, Targets: []report.Target{

@@ -150,12 +150,16 @@ func (t *trial) measure(ctx context.Context) (map[report.Figure]float64, error) 
 		t.background.Go(func() error { return t.saveProfiles(ctx) })
 	}
 	after, clients := before, t.crowd.Stats()
-	peak := before.Memory
+	peak, creating := before.Memory, time.Duration(0)
 	for i := 0; clients.Recovered+clients.Fatal < t.clients && time.Since(began) < patience; i++ {
 		if pause.For(ctx, 100*time.Millisecond) != nil {
 			return nil, context.Cause(ctx)
 		}
 		clients = t.crowd.Stats()
+		db := target.Stats()
+		if db.Done < t.shapes {
+			creating = time.Since(began)
+		}
 		if i%5 != 0 && clients.Recovered < t.clients {
 			continue
 		}
@@ -163,7 +167,7 @@ func (t *trial) measure(ctx context.Context) (map[report.Figure]float64, error) 
 			return nil, err
 		}
 		peak = max(peak, after.Memory)
-		if db := target.Stats(); t.Verbose && i%25 == 0 {
+		if t.Verbose && i%25 == 0 {
 			fmt.Fprintf(os.Stderr, "%5.1fs busy=%d pending=%d done=%d parked=%d  recovered=%d requests=%d errors=%v  gate: %d MiB, CPU %v\n",
 				time.Since(began).Seconds(), db.Busy, db.Pending, db.Done, db.Parked,
 				clients.Recovered, clients.Requests, clients.ByStatus, after.Memory>>20, after.CPU-before.CPU)
@@ -172,6 +176,7 @@ func (t *trial) measure(ctx context.Context) (map[report.Figure]float64, error) 
 	return map[report.Figure]float64{
 		peakMemory:   float64(peak >> 20),
 		parkedMemory: float64(before.Memory >> 20),
+		created:      creating.Seconds() / t.floor().Seconds(),
 		overFloor:    time.Since(began).Seconds() / t.floor().Seconds(),
 		cpuPerClient: 1000 * (after.CPU - before.CPU).Seconds() / float64(t.clients),
 		requestsEach: float64(clients.Requests) / float64(t.clients),
