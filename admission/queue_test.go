@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -181,18 +182,15 @@ func TestLowPriorityGetsATenthOfTheWork(t *testing.T) {
 		b := NewBucket(Settings{Limit: 1, Floor: 1, Target: time.Minute, MaxWaiters: 100})
 		ctx, stop := context.WithTimeout(t.Context(), 1000*time.Second)
 		defer stop()
-		var mu sync.Mutex
-		asked := 0
+		var asked atomic.Int32
 		flood(ctx, b, 10, 100*ms, func(int) Ticket { return Ticket{Kind: Kind{Table: "cheap"}} })
 		flood(ctx, b, 2, time.Second, func(int) Ticket {
-			mu.Lock()
-			defer mu.Unlock()
-			asked++
+			asked.Add(1)
 			return Ticket{Kind: Kind{Table: "dear"}, Priority: Low}
 		})
 		time.Sleep(1002 * time.Second)
-		if asked < 98 || asked > 106 {
-			t.Errorf("low priority had %d of 1,000 seconds, want about 100", asked)
+		if got := asked.Load(); got < 98 || got > 106 {
+			t.Errorf("low priority had %d of 1,000 seconds, want about 100", got)
 		}
 	})
 }
