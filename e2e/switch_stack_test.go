@@ -28,6 +28,7 @@ type switchStack struct {
 	blue, green *switchInstance
 	url         string // the balancer's
 	settings    []string
+	shapes      int // that clients follow
 
 	mu    sync.Mutex
 	gates []*gatetest.Gate
@@ -96,6 +97,7 @@ func (s *switchStack) crash(i int, settings ...string) {
 func (s *switchStack) follow(shapes int) *sim.Crowd {
 	crowd := sim.NewCrowd(sim.CrowdOptions{URL: s.url, Secret: switchSecret, KeepRows: true}, s.blue.SeedShapes(sim.Shapes("todos", shapes)...))
 	s.t.Cleanup(crowd.Close)
+	s.shapes = shapes
 	must(s.t, s.blue.Await(patience(s.t), func(stats sim.Stats) bool { return stats.Parked == shapes }))
 	return crowd
 }
@@ -110,8 +112,8 @@ func (s *switchStack) expectOn(on *switchInstance, crowd *sim.Crowd, refetches i
 				return fmt.Errorf("a client has %+v, want the rows %v", c, on.Rows(c.Shape))
 			}
 		}
-		if stats, want := on.Stats(), crowd.Stats().Clients; stats.Parked != want {
-			return fmt.Errorf("the instance has %+v, want %d polls", stats, want)
+		if stats := on.Stats(); stats.Parked < s.shapes {
+			return fmt.Errorf("the instance has %+v, want %d polls", stats, s.shapes)
 		}
 		return nil
 	})

@@ -1,14 +1,19 @@
 package e2e
 
 import (
+	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/sim"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/gatetest"
 )
 
 func switchStore(t *testing.T) string {
@@ -19,8 +24,20 @@ func TestSwitchNeedsNoStoreAndNoSecret(t *testing.T) {
 	t.Parallel()
 	s := newSwitchStack(t, 1)
 	crowd := s.follow(50)
+	popular := s.blue.SeedShapes(sim.Shapes("todos", 5)...)
+	crowd.Add(slices.Repeat(popular, 10)...) // they share polls
+	gatetest.Eventually(t, func() error {
+		if n := metric(t, s.gate(0), "gatekeeper_collapse_followers"); n != 50 {
+			return fmt.Errorf("%d followers", n)
+		}
+		return nil
+	})
 	s.command("--to", " "+strings.ToUpper(s.green.server.URL)+"/ ").
 		ends(0, "Warming", s.blue.server.URL+" may be stopped", "Set GATEKEEPER_UPSTREAM_URL to "+s.green.server.URL)
+	c := popular[0]
+	c.Table = define(c.Shape)
+	subset := newUser(t, s.url, switchSecret).send(t.Context(), http.MethodPost, resume(c), `{"where":"id = 1"}`)
+	expect(t, "the handle of a late subset", subset.handle(), c.Handle)
 	s.blue.server.Close()
 	s.expectOn(s.green, crowd, 1)
 	expect(t, "errors", crowd.Stats().Errors, 0)
@@ -122,4 +139,22 @@ func TestSwitchMovesAFleetThroughACrash(t *testing.T) {
 		expect(t, "a replica's upstream", s.awaitPhase(i, "done"), s.green.server.URL)
 	}
 	s.expectOn(s.green, crowd, 1)
+}
+
+func TestSwitchSwapsAnyOtherUpstream(t *testing.T) {
+	t.Parallel()
+	named := func(name string) *httptest.Server {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, name) }))
+		t.Cleanup(server.Close)
+		return server
+	}
+	old, target, closed := named("old"), named("new"), named("")
+	closed.Close()
+	for _, settings := range [][]string{{"PROTOCOL=durable-streams"}, {"PROTOCOL=generic", "HEALTH_PATH=off"}} {
+		s := newSwitchStack(t, 1, append(settings, "UPSTREAM_URL="+old.URL)...)
+		s.command("--to", closed.URL).ends(1, "does not answer")
+		s.command("--to", s.url).ends(1, "leads back to it")
+		s.command("--to", target.URL).ends(0, "may be stopped")
+		expect(t, "the answer", string(newUser(t, s.url, "").get("a=b").body), "new")
+	}
 }

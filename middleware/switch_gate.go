@@ -91,6 +91,9 @@ func (g *Gate) startSwitch(ctx context.Context, opts SwitchOptions) (*handover.S
 }
 
 func (s *switchover) choose(r *request) *instance {
+	if r.steering.settled && r.shape.Kind != protocol.Subset && !r.shape.Fresh {
+		return r.steering.current
+	}
 	return s.sides[s.Route(handover.Request{
 		Request:  r.shape,
 		Looped:   r.in.Header.Get(markHeader) == s.id,

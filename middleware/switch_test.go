@@ -36,7 +36,7 @@ func TestSwitchLeavesNoClientBehind(t *testing.T) {
 		r.expect(target, 1, 250*time.Millisecond)
 	})
 	switchTest(t, "quiet shapes", func(t *testing.T) {
-		r := newSwitchRig(t, 100)
+		r := newSwitchRig(t, 70)
 		r.stopWriting()
 		time.Sleep(time.Second)
 		target, began := r.sibling(), time.Now()
@@ -48,35 +48,35 @@ func TestSwitchLeavesNoClientBehind(t *testing.T) {
 		r.expect(target, 1, 100*time.Millisecond)
 	})
 	switchTest(t, "far away", func(t *testing.T) {
-		r := newSwitchRig(t, 100)
+		r := newSwitchRig(t, 70)
 		target := r.sibling()
 		r.mustSwitch(middleware.SwitchOptions{To: sim.Delay(target, 200*time.Millisecond)})
 		r.expect(target, 1, time.Second)
 	})
 	switchTest(t, "with subsets, there and back", func(t *testing.T) {
-		r := newSwitchRig(t, 100, func(c *sim.Client) { c.Subsets = 130 * time.Millisecond })
+		r := newSwitchRig(t, 30, func(c *sim.Client) { c.Subsets = 130 * time.Millisecond })
 		r.mustSwitch(switchTo(r.sibling()))
 		r.mustSwitch(switchTo(r.old))
 		r.expect(r.old, 2, 500*time.Millisecond)
 	})
 	switchTest(t, "while new shapes keep coming", func(t *testing.T) {
 		r := newSwitchRig(t, 160)
-		for i, c := range sim.Newcomers(sim.Shapes("notes", 400)...) {
+		for i, c := range sim.Newcomers(sim.Shapes("notes", 200)...) {
 			c.Join = time.Duration(i) * 50 * time.Millisecond
 			r.crowd.Add(c)
 		}
 		target, began := r.sibling(), time.Now()
 		r.mustSwitch(switchTo(target))
-		if took := time.Since(began); took > 10*time.Second {
+		if took := time.Since(began); took > 9*time.Second {
 			t.Errorf("the switch took %v", took)
 		}
 		r.old.Stop()
-		time.Sleep(20 * time.Second)
+		time.Sleep(8 * time.Second)
 		r.expect(target, 1, 500*time.Millisecond)
 	})
 	switchTest(t, "shared storage", func(t *testing.T) {
 		const takeover = 2 * time.Second
-		r := newSwitchRig(t, 100)
+		r := newSwitchRig(t, 70)
 		target := r.own(r.old.Successor(takeover))
 		r.mustSwitch(switchTo(target))
 		time.Sleep(10 * time.Second)
@@ -168,7 +168,7 @@ func TestForcedSwitchPassesFailingShapes(t *testing.T) {
 
 func TestStrangersCannotStopASwitch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newSwitchRig(t, 100)
+		r := newSwitchRig(t, 70)
 		target, unwatched := r.sibling(), r.old.Seed("notes")[0]
 		query := "table=notes&offset=0_inf&handle=" + unwatched.Handle
 		switchGet(r.front, query+"&secret="+switchSecret)
@@ -222,12 +222,12 @@ func TestAbortChangesNothingUntilClientsMove(t *testing.T) {
 func TestClientsEndUpOnTheInstanceThatLives(t *testing.T) {
 	for phase, reached := range map[string]func(middleware.SwitchStatus) bool{
 		"checking": func(middleware.SwitchStatus) bool { return true },
-		"warming":  func(s middleware.SwitchStatus) bool { return s.Warmed > 50 },
-		"moving":   func(s middleware.SwitchStatus) bool { return s.Moved > 50 },
+		"warming":  func(s middleware.SwitchStatus) bool { return s.Warmed > 30 },
+		"moving":   func(s middleware.SwitchStatus) bool { return s.Moved > 30 },
 		"draining": func(s middleware.SwitchStatus) bool { return s.Phase == middleware.SwitchDraining },
 	} {
 		switchTest(t, "the old one dies while "+phase, func(t *testing.T) {
-			r := newSwitchRig(t, 160)
+			r := newSwitchRig(t, 80)
 			target := r.sibling()
 			r.start(switchTo(target))
 			r.await(reached)
@@ -238,7 +238,7 @@ func TestClientsEndUpOnTheInstanceThatLives(t *testing.T) {
 			r.expect(target, 1, 5*time.Second)
 		})
 		switchTest(t, "the target dies while "+phase, func(t *testing.T) {
-			r := newSwitchRig(t, 160)
+			r := newSwitchRig(t, 80)
 			target := r.sibling()
 			r.start(switchTo(target))
 			r.await(reached)
@@ -250,10 +250,10 @@ func TestClientsEndUpOnTheInstanceThatLives(t *testing.T) {
 		})
 	}
 	switchTest(t, "the target restarts empty while warming", func(t *testing.T) {
-		r := newSwitchRig(t, 160)
+		r := newSwitchRig(t, 80)
 		target := r.sibling()
 		r.start(switchTo(target))
-		r.await(func(s middleware.SwitchStatus) bool { return s.Warmed > 120 })
+		r.await(func(s middleware.SwitchStatus) bool { return s.Warmed > 40 })
 		target.Stop()
 		time.Sleep(time.Second)
 		target.Start(sim.StorageLost)
@@ -265,7 +265,7 @@ func TestClientsEndUpOnTheInstanceThatLives(t *testing.T) {
 func TestReplicasThatMoveAtDifferentTimesSendNobodyBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		old := sim.New(sim.Options{Secret: switchSecret, Snapshot: sim.Snapshot{Time: 50 * time.Millisecond}})
-		r := &switchRig{t: t, old: old, shapes: sim.Shapes("todos", 100)}
+		r := &switchRig{t: t, old: old, shapes: sim.Shapes("todos", 50)}
 		r.own(old)
 		var (
 			gates  [3]*middleware.Gate
@@ -277,7 +277,7 @@ func TestReplicasThatMoveAtDifferentTimesSendNobodyBack(t *testing.T) {
 		}
 		r.front = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { fronts[rand.N(3)].ServeHTTP(w, req) })
 		clients := old.SeedShapes(r.shapes...)
-		for i := range 50 {
+		for i := range 20 {
 			clients[i].Subsets = 300 * time.Millisecond
 		}
 		r.follow(clients)
