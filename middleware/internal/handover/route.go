@@ -52,6 +52,8 @@ func (s situation) routeByHandle(r protocol.Request) Side {
 	case subset && hasOld && !hasTarget && (s.stage != moved || s.oldHealth == protocol.Up):
 		// After a subset's 409 the client keeps its rows, and so misses changes.
 		return Old
+	case s.stage == moved && subset && r.Handle != "" && s.target.Known() && !hasTarget && !s.old.Known():
+		return targetIf(s.oldHealth != protocol.Up) // to find out whether it is the old one's
 	case s.stage == moved:
 		// In both last stages, a replica that disagrees may just have sent the client
 		// away. Its download must not have the handle that it has seen expire.

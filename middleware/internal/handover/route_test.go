@@ -58,6 +58,7 @@ func TestRoute(t *testing.T) {
 		{"a subset has no turn", at(moving), subset, Old},
 		{"a subset's unknown handle is tried on the old one first", at(moving, oldUnknown, targetUnknown), subset, Old},
 		{"a subset stays after the move", at(moved), subset, Old},
+		{"also on a replica that never saw its shape there", at(moved, oldUnknown), subset, Old},
 		{"until the old one stops", at(moved, oldDown), subset, Target},
 		{"nobody downloads under a handle that has expired", at(moved), request{Expired: "new", Fresh: true}, Old},
 		{"nor when the switch is given up", at(returned), request{Expired: "old", Fresh: true}, Target},
