@@ -155,6 +155,6 @@ func TestSwitchSwapsAnyOtherUpstream(t *testing.T) {
 		s.command("--to", closed.URL).ends(1, "does not answer")
 		s.command("--to", s.url).ends(1, "leads back to it")
 		s.command("--to", target.URL).ends(0, "may be stopped")
-		expect(t, "the answer", string(newUser(t, s.url, "").get("a=b").body), "new")
+		expect(t, "the answer", newUser(t, s.url, "").get("a=b").body, "new")
 	}
 }
