@@ -3,6 +3,7 @@ package herd
 import (
 	"context"
 	"math/rand/v2"
+	"net/http"
 	"sync"
 	"time"
 
@@ -46,7 +47,7 @@ func (t *trial) welcome(ctx context.Context, affected int) *newcomers {
 		for pause.For(arriving, newcomerEvery) == nil {
 			if table := n.pick(); table != "" {
 				n.running.Go(func() {
-					delay := n.subscribe(ctx, table)
+					delay := n.subscribe(ctx, table, nil)
 					n.mu.Lock()
 					defer n.mu.Unlock()
 					n.delays = append(n.delays, delay.Seconds()*1000)
@@ -64,7 +65,7 @@ func (n *newcomers) cutOne(ctx context.Context, recovered int) error {
 	status, err := n.proxy.Status(ctx)
 	n.cutTable, n.cutEpoch = n.pick(), status.Epoch
 	n.electric.Cut(n.cutTable)
-	n.subscribe(ctx, n.cutTable)
+	n.subscribe(ctx, n.cutTable, http.Header{"Cookie": {"own"}}) // so that no cache answers
 	return err
 }
 
@@ -79,10 +80,10 @@ func (n *newcomers) pick() string {
 }
 
 // subscribe returns how long one client takes, on a new connection.
-func (n *newcomers) subscribe(ctx context.Context, table string) time.Duration {
+func (n *newcomers) subscribe(ctx context.Context, table string, header http.Header) time.Duration {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	client := sim.Client{Shape: sim.Shape{Table: table}, Once: true}
+	client := sim.Client{Shape: sim.Shape{Table: table}, Header: header, Once: true}
 	crowd := sim.NewCrowd(sim.CrowdOptions{URL: "http://" + n.proxy.Addr, Seed: rand.Uint64()}, []sim.Client{client})
 	defer crowd.Close()
 	crowd.Wait(ctx)
