@@ -70,7 +70,7 @@ func redeploys() []Scenario {
 	noisy := mix{tables: spread(30, 1500, 20*ms, 2000*ms), noise: 0.5, popular: 50, most: 400, skew: 1}
 	users := mix{tables: spread(10, 1600, 250*ms, 250*ms), each: 10}
 	unequal := mix{tables: spread(8, 1500, 40*ms, 1500*ms), noise: 0.3, each: 6}
-	backlog := mix{tables: []table{uniform("todos", 2176, 250*ms)}}
+	backlog := mix{tables: []table{uniform("todos", 544, 1000*ms)}}
 	calm := report.Always(errorsSeen, 0)
 	return []Scenario{
 		Scenario{draw: popular.draw}.as("order", Headline, calm,
