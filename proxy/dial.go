@@ -42,7 +42,7 @@ func (p *Proxy) dial(ctx context.Context) (l *link, err error) {
 	if err == nil {
 		return l, nil
 	}
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && !p.closed.Load() {
 		p.dialLog.Do(func() { p.opts.Logger.WarnContext(ctx, "cannot connect to the upstream", "error", err) })
 	}
 	return nil, dialError{err}

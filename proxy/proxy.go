@@ -30,6 +30,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -58,8 +59,8 @@ type Options struct {
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Budget is asked for each connection, and may close idle ones. Default: no limit.
 	Budget Budget
-	// Logger is told why the upstream cannot be reached, at most once in 10s.
-	// Default none.
+	// Logger is told why the upstream cannot be reached, at most once in 10s, until
+	// the proxy is closed. Default none.
 	Logger *slog.Logger
 }
 
@@ -77,6 +78,7 @@ type Proxy struct {
 	transport   *http.Transport // makes the general path's connections, and pools none
 	dialLog     rate.Sometimes
 	leaveBudget func()
+	closed      atomic.Bool
 }
 
 // New returns a proxy, or an error that says what is wrong with the options.
@@ -137,6 +139,7 @@ func (*Proxy) Forwards() {}
 
 // Close closes the idle connections, and each of the others when its request ends.
 func (p *Proxy) Close() {
+	p.closed.Store(true)
 	p.leaveBudget()
 	p.direct.close()
 	p.general.close()

@@ -3,7 +3,10 @@ package edge
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
+	"net/http"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +22,7 @@ type conn struct {
 	unwatch  func()
 	expiry   *time.Timer // set if the connection is over the limit
 	closed   atomic.Bool
+	busy     atomic.Bool // it is not waiting for a request
 }
 
 func newConn(socket *net.TCPConn, l *listener) *conn {
@@ -26,6 +30,17 @@ func newConn(socket *net.TCPConn, l *listener) *conn {
 	c.meter.BindConn(socket)
 	c.unwatch = l.monitor.Watch(&c.meter, c.reset)
 	return c
+}
+
+// Read closes a connection whose request has not come in time. net/http would take
+// the part of it that it has for malformed. A client retries after a close, but gives
+// up after a 400.
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err != nil && !c.busy.Load() && errors.Is(err, os.ErrDeadlineExceeded) {
+		_ = c.Conn.Close()
+	}
+	return n, err
 }
 
 func (c *conn) Write(p []byte) (int, error) { return c.meter.Write(c.Conn, p) }
@@ -57,11 +72,19 @@ type connKey struct{}
 
 // withConn lets the requests of a connection find it.
 func withConn(ctx context.Context, nc net.Conn) context.Context {
+	c := unwrap(nc)
+	return context.WithValue(stall.WithConn(ctx, c.socket()), connKey{}, c)
+}
+
+func noteState(nc net.Conn, state http.ConnState) {
+	unwrap(nc).busy.Store(state != http.StateNew && state != http.StateIdle)
+}
+
+func unwrap(nc net.Conn) *conn {
 	if secure, ok := nc.(*tls.Conn); ok {
 		nc = secure.NetConn()
 	}
-	c := nc.(*conn)
-	return context.WithValue(stall.WithConn(ctx, c.socket()), connKey{}, c)
+	return nc.(*conn)
 }
 
 func connOf(ctx context.Context) *conn { return ctx.Value(connKey{}).(*conn) }

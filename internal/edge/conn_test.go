@@ -3,10 +3,13 @@ package edge
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func TestCutBodyIsSeenAsCut(t *testing.T) {
@@ -17,6 +20,22 @@ func TestCutBodyIsSeenAsCut(t *testing.T) {
 			t.Error("the cut body ended as if whole")
 		}
 	})
+}
+
+func TestRequestThatComesTooLateIsServedOrGetsNoAnswer(t *testing.T) {
+	t.Parallel()
+	s := start(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Context().Err()) },
+		func(o *Options) { o.HeaderTimeout = short })
+	for _, early := range []string{"", "GET /v1/sh", "GET /v1/shape?table=todos"} {
+		c := dial(t, s, early)
+		if early == "" {
+			time.Sleep(short * 3 / 2)
+			_, _ = io.WriteString(c, "GET / HTTP/1.1\r\nHost: gate\r\nConnection: close\r\n\r\n")
+		}
+		if got, _ := io.ReadAll(c); len(got) > 0 && !strings.HasSuffix(string(got), "<nil>") {
+			t.Errorf("after %q: got %q, want a close", early, got)
+		}
+	}
 }
 
 func half(w http.ResponseWriter, r *http.Request) {

@@ -82,6 +82,7 @@ func Listen(opts Options) (*Server, error) {
 		ReadHeaderTimeout:            opts.HeaderTimeout,
 		IdleTimeout:                  opts.IdleTimeout,
 		ConnContext:                  withConn,
+		ConnState:                    noteState,
 		ErrorLog:                     log.New(serverLog{opts.Logger}, "", 0),
 	}
 	if opts.Certificate != nil {

@@ -77,7 +77,10 @@ func (t *trial) start(ctx context.Context) (err error) {
 	}
 	t.cleanup = append(t.cleanup, t.server.Close)
 
-	sized := []string{fmt.Sprint("EXISTING_LIMIT=", existing), fmt.Sprint("MAX_WAITERS=", t.clients), fmt.Sprint("MAX_FOLLOWERS=", t.clients)}
+	sized := []string{
+		fmt.Sprint("EXISTING_LIMIT=", existing), fmt.Sprint("MAX_WAITERS=", t.clients), fmt.Sprint("MAX_FOLLOWERS=", t.clients),
+		"GOMEMLIMIT=1843MiB", // what the gate sets by itself in a container of 2 GiB
+	}
 	t.gate, err = peer.Start(ctx, peer.Gatekeeper, peer.Options{
 		Upstream: strings.TrimPrefix(t.server.URL, "http://"), Binary: t.Binary, Settings: append(sized, t.Settings...),
 	})
