@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/sim"
+	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
 // A cluster is two instances under one name, a and b, each of which answers with its own.
@@ -177,6 +178,24 @@ func TestSilentAddressIsLeftOnlyIfItAnswersNobody(t *testing.T) {
 		crowd.Wait()
 		equal(t, "with all lost", c.follow(5*time.Second), "b")
 	})
+}
+
+func TestLostDialIsNoOutageWhileTheUpstreamAnswers(t *testing.T) {
+	for answers, want := range map[bool]middleware.Fault{true: middleware.Exhausted, false: middleware.Unreachable} {
+		synctest.Test(t, func(t *testing.T) {
+			t.Cleanup(func() { time.Sleep(time.Minute) })
+			c := &cluster{dropped: map[string]int{}}
+			server := serveOn(t, &c.network, instances["a"]+":80", 0, http.NotFound)
+			var p *Proxy
+			path(func(made *Proxy) http.Handler { p = made; return p }).to(t, server.URL, func(o *Options) { o.Dial = c.dial })
+			c.drop("a", 1)
+			if answers {
+				time.AfterFunc(dialTimeout/2, func() { fetch(p) })
+			}
+			_, err := p.dial(t.Context())
+			equal(t, "fault", faultOf(err), want)
+		})
+	}
 }
 
 func TestLackOfPortsIsNoReasonToMove(t *testing.T) {

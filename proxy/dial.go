@@ -16,6 +16,10 @@ const dialTimeout = 5 * time.Second
 
 var errNoDescriptor = fmt.Errorf("the budget of descriptors is spent: %w", syscall.EMFILE)
 
+// errCongested says that a dial timed out while the upstream went on answering. One
+// of the two hosts is too busy, and to treat that as an outage would add to its load.
+var errCongested = errors.New("the upstream answers, but a new connection was not made in time")
+
 // A dialError says that a request failed before any of it was sent.
 type dialError struct{ error }
 
@@ -33,7 +37,7 @@ type link struct {
 // dial connects to the upstream. Its error is a dialError.
 func (p *Proxy) dial(ctx context.Context) (l *link, err error) {
 	// A dial takes a deep stack, which a request would keep while it is parked.
-	done := make(chan struct{})
+	done, began := make(chan struct{}), time.Now()
 	go func() {
 		defer close(done)
 		l, err = p.connect(ctx)
@@ -41,6 +45,9 @@ func (p *Proxy) dial(ctx context.Context) (l *link, err error) {
 	<-done
 	if err == nil {
 		return l, nil
+	}
+	if isTimeout(err) && p.roundTrip.answeredSince(began.Add(maxRoundTrip)) {
+		err = errCongested
 	}
 	if ctx.Err() == nil && !p.closed.Load() {
 		p.dialLog.Do(func() { p.opts.Logger.WarnContext(ctx, "cannot connect to the upstream", "error", err) })

@@ -63,7 +63,7 @@ func abort(w http.ResponseWriter, r *http.Request) {
 func faultOf(err error) middleware.Fault {
 	_, dialing := errors.AsType[dialError](err)
 	switch {
-	case dialing && exhausted(err):
+	case dialing && (exhausted(err) || errors.Is(err, errCongested)):
 		return middleware.Exhausted
 	case dialing:
 		return middleware.Unreachable

@@ -29,11 +29,13 @@ var errTaken = errors.New("the gate has taken the request back")
 type roundTrip struct {
 	least  atomic.Int64 // a time.Duration
 	minute atomic.Int64
+	latest atomic.Int64 // when an answer last came, in Unix nanoseconds
 }
 
 // observe notes that an answer to a request sent then has begun to arrive.
 func (t *roundTrip) observe(sent time.Time) {
 	took, minute := int64(time.Since(sent)), sent.Unix()/60
+	t.latest.Store(sent.UnixNano() + took)
 	if minute > t.minute.Load() {
 		t.minute.Store(minute)
 		t.least.Store(took)
@@ -41,6 +43,9 @@ func (t *roundTrip) observe(sent time.Time) {
 		t.least.Store(took) // a race loses one sample
 	}
 }
+
+// answeredSince reports whether any answer has come after then.
+func (t *roundTrip) answeredSince(then time.Time) bool { return t.latest.Load() > then.UnixNano() }
 
 // orStale marks the failure of a request as stale, if its timing fits.
 func (t *roundTrip) orStale(err error, reused bool, sent time.Time) error {
