@@ -75,7 +75,7 @@ func TestStaleHandlesArePacedThoughHalfTheClientsLeave(t *testing.T) {
 
 func TestFirstRequestsForOneShapeTakeOnePermit(t *testing.T) {
 	const clients = 1000
-	s := newStack(t, sim.Options{})
+	s := newStack(t, sim.Options{}, "COLLAPSE=false") // or only one would reach the gate
 	s.electric.Freeze()
 	answers := s.rushFor(clients, first+"todos")
 	s.awaitMetric(clients-1, "gatekeeper_waiters", "class=initial")
@@ -97,7 +97,7 @@ func TestALeaderWithAWrongSecretHarmsNobody(t *testing.T) {
 					<-followed.Done()
 				}
 			}
-			s := newStack(t, sim.Options{Secret: "right", OnRequest: hold})
+			s := newStack(t, sim.Options{Secret: "right", OnRequest: hold}, "COLLAPSE=false")
 
 			leader := s.rushFor(1, query+"&secret=wrong")
 			s.awaitMetric(1, "gatekeeper_permits_in_use", "class=initial")

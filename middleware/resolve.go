@@ -79,5 +79,5 @@ func (r *request) isPoll() bool { return r.gate.opts.Protocol.IsPoll(r.in) }
 
 // asksForHealth reports whether r is to be told the upstream's state as it is.
 func (r *request) asksForHealth() bool {
-	return r.shape.Kind == protocol.Pass && r.in.Method != http.MethodOptions
+	return r.shape.Kind == protocol.Pass && (r.in.Method == http.MethodGet || r.in.Method == http.MethodHead)
 }
