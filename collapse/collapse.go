@@ -27,7 +27,7 @@ type Collapser struct {
 
 	mu        sync.Mutex
 	flights   map[position]*flight // those that a newcomer may join
-	followers int
+	followers atomic.Int64         // read without it too
 	audiences audiences
 	cache     cache
 	apart     map[string]int // polls in flight, by a header that keeps them apart
@@ -55,15 +55,17 @@ func New(opts Options) (*Collapser, error) {
 // Handler shares the answers of next.
 func (c *Collapser) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var q request
-		switch {
-		case r.Method == http.MethodDelete:
+		if r.Method == http.MethodDelete {
 			c.serveDelete(next, w, r)
-		case c.identify(&q, r):
-			c.serve(next, w, &q)
-		default:
-			next.ServeHTTP(w, r)
+			return
 		}
+		var q request
+		c.aside(r, func() { c.identify(&q, r) })
+		if q.read.Mode == protocol.Alone {
+			next.ServeHTTP(w, r)
+			return
+		}
+		c.serve(next, w, &q)
 	})
 }
 
@@ -72,11 +74,16 @@ func (c *Collapser) Handler(next http.Handler) http.Handler {
 func (c *Collapser) serve(next http.Handler, w http.ResponseWriter, q *request) {
 	for round := 0; q.Context().Err() == nil; round++ {
 		began := time.Now()
-		f, role, kept := c.route(q, began)
-		var done bool
-		switch role {
+		var way struct {
+			flight *flight
+			role   role
+			kept   *answer
+		}
+		c.aside(q.Request, func() { way.flight, way.role, way.kept = c.route(q, began) })
+		f, done := way.flight, false
+		switch way.role {
 		case hit:
-			done = c.deliver(next, w, q, kept, hit)
+			done = c.deliver(next, w, q, way.kept, hit)
 		case follower:
 			done = f.follow(next, w, q)
 		case leader:
@@ -129,7 +136,7 @@ func (c *Collapser) route(q *request, now time.Time) (f *flight, _ role, kept *a
 		f = c.newFlightLocked(q, base, a, now)
 		f.openLocked(q, at)
 		return f, leader, nil
-	case q.alone || c.followers >= c.opts.MaxFollowers:
+	case q.alone || int(c.followers.Load()) >= c.opts.MaxFollowers:
 		return c.newFlightLocked(q, base, a, now), leader, nil
 	default:
 		f.joinLocked()

@@ -86,7 +86,7 @@ func (f *flight) joinLocked() {
 		f.done = make(chan struct{})
 	}
 	f.followers++
-	f.c.followers++
+	f.c.followers.Add(1)
 }
 
 // settleLocked gives each follower a place among the readers of a. With nil, each
@@ -101,7 +101,7 @@ func (f *flight) settleLocked(a *answer, status int) {
 	} else {
 		f.c.cache.attach(a, f.followers)
 	}
-	f.c.followers -= f.followers
+	f.c.followers.Add(-int64(f.followers))
 	f.followers = 0
 	if f.done != nil {
 		close(f.done)
@@ -171,7 +171,7 @@ func (f *flight) await(q *request) *answer {
 	defer c.mu.Unlock()
 	if !f.settled {
 		f.followers--
-		c.followers--
+		c.followers.Add(-1)
 	}
 	return f.answer
 }

@@ -26,16 +26,17 @@ type request struct {
 	byClient bool          // its client header counts, since a request without it has failed
 }
 
-// identify fills in q, and reports whether r may share an answer at all. All that
+// identify fills in q, whose mode says whether r may share an answer at all. All that
 // can decide that answer must be in r's head, and a client certificate is not.
-func (c *Collapser) identify(q *request, r *http.Request) bool {
+func (c *Collapser) identify(q *request, r *http.Request) {
 	if r.Method != http.MethodGet || r.ContentLength != 0 || len(r.Header["Upgrade"]) > 0 ||
 		r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
-		return false
+		q.read.Mode = protocol.Alone
+		return
 	}
 	q.Request, q.read = r, protocol.ReadOf(c.opts.Protocol, r)
 	if q.read.Mode == protocol.Alone {
-		return false
+		return
 	}
 	names := append(make([]string, 0, 16), "Host")
 	for name, values := range r.Header {
@@ -48,7 +49,6 @@ func (c *Collapser) identify(q *request, r *http.Request) bool {
 		names = append(names, trustedMark)
 	}
 	q.identity = q.read.Query.WithHeaders(r, names...)
-	return true
 }
 
 // A position is a place in a resource's log, as one audience asks for it. Requests

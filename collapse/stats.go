@@ -44,7 +44,7 @@ func (c *Collapser) Stats() Stats {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	stats.Followers, stats.Entries, stats.Bytes = c.followers, c.cache.entries.Len(), c.cache.used
+	stats.Followers, stats.Entries, stats.Bytes = int(c.followers.Load()), c.cache.entries.Len(), c.cache.used
 	stats.Apart = c.mostApartLocked()
 	return stats
 }

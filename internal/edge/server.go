@@ -16,6 +16,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/net/http2"
 )
 
 // What one HTTP/2 connection may carry. Each shape parks a stream, and a load
@@ -92,6 +94,13 @@ func Listen(opts Options) (*Server, error) {
 		MaxConcurrentStreams:          maxStreams,
 		MaxReceiveBufferPerStream:     streamWindow,
 		MaxReceiveBufferPerConnection: connectionWindow,
+	}
+	// The default scheduler looks at each of a connection's streams for every frame,
+	// and nearly all of ours are parked. That took a quarter of the CPU in a recovery.
+	scheduled := &http2.Server{NewWriteScheduler: http2.NewRandomWriteScheduler} //nolint:staticcheck // deprecated, with nothing in its place
+	if err := http2.ConfigureServer(s.server, scheduled); err != nil {
+		s.Close()
+		return nil, err
 	}
 	return s, nil
 }
