@@ -97,8 +97,8 @@ func Listen(opts Options) (*Server, error) {
 	}
 	// The default scheduler looks at each of a connection's streams for every frame,
 	// and nearly all of ours are parked. That took a quarter of the CPU in a recovery.
-	scheduled := &http2.Server{NewWriteScheduler: http2.NewRandomWriteScheduler} //nolint:staticcheck // deprecated, with nothing in its place
-	if err := http2.ConfigureServer(s.server, scheduled); err != nil {
+	//nolint:staticcheck // deprecated, but net/http offers no choice of scheduler
+	if err := http2.ConfigureServer(s.server, &http2.Server{NewWriteScheduler: http2.NewRandomWriteScheduler}); err != nil {
 		s.Close()
 		return nil, err
 	}
