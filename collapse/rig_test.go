@@ -53,6 +53,7 @@ func bubble(t *testing.T, opts collapse.Options, answer func(w http.ResponseWrit
 			c.hangUp()
 			c.body()
 		}
+		synctest.Wait() // for the handlers of clients that are not the rig's own
 		stats := c.Stats()
 		equal(t, "followers left behind", stats.Followers, 0)
 		equal(t, "polls left apart", stats.Apart, collapse.Apart{})
