@@ -51,6 +51,11 @@ func (u *user) send(ctx context.Context, method, query, body string) answer {
 	if body != "" {
 		req.Header.Set("Content-Type", "application/json")
 	}
+	return u.roundTrip(req)
+}
+
+// roundTrip sends req, and reads its answer to the end.
+func (u *user) roundTrip(req *http.Request) answer {
 	resp, err := u.client.Do(req)
 	if err != nil {
 		return answer{err: err}

@@ -41,16 +41,7 @@ func (u *user) request(ctx context.Context, method, target string, body io.Reade
 	for i := 0; i < len(header); i += 2 {
 		req.Header.Set(header[i], header[i+1])
 	}
-	resp, err := u.client.Do(req)
-	if err != nil {
-		return answer{err: err}
-	}
-	defer resp.Body.Close()
-	text, err := io.ReadAll(resp.Body)
-	if err != nil {
-		return answer{err: err}
-	}
-	return answer{status: resp.StatusCode, header: resp.Header, body: string(text)}
+	return u.roundTrip(req)
 }
 
 // A blocked write wakes only when over a megabyte has been read, which takes these
