@@ -101,7 +101,7 @@ func (c *Collapser) serve(next http.Handler, w http.ResponseWriter, q *request) 
 			q.waited += time.Since(began)
 		}
 		q.byClient = q.byClient || f.needsClient
-		q.alone = round > 0 || q.waited > briefWait || turnedAway(f.status)
+		q.alone = round > 0 || q.waited > briefWait || protocol.Overloaded(f.status)
 	}
 	next.ServeHTTP(w, q.Request) // the gate knows what to tell a canceled request
 }
@@ -150,10 +150,4 @@ func (q *request) onward() *http.Request {
 		return q.Request
 	}
 	return q.WithContext(middleware.Waited(q.Context(), q.waited))
-}
-
-// turnedAway reports whether a status says nothing of the request, only that it
-// could not be served just now.
-func turnedAway(status int) bool {
-	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
 }

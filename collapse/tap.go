@@ -90,7 +90,7 @@ func (t *tap) decide() mode {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	current := f.learnLocked(q, &v, now)
-	if q.anonymous(c.rules.client) && !turnedAway(v.status) && (!v.public || slices.Contains(v.varies, c.rules.client)) {
+	if q.anonymous(c.rules.client) && !protocol.Overloaded(v.status) && (!v.public || slices.Contains(v.varies, c.rules.client)) {
 		if !f.settled { // or its followers are reading this
 			f.needsClient = true
 		}

@@ -71,7 +71,7 @@ func (f *flight) learnLocked(q *request, v *verdict, now time.Time) (current boo
 		current = a.resource.learn(&f.c.cache, q.read, v.page, f.generation)
 	}
 	switch {
-	case turnedAway(v.status), v.page.Refetch:
+	case protocol.Overloaded(v.status), v.page.Refetch:
 	case !v.good():
 		a.confirmed = time.Time{}
 	case !v.public:

@@ -152,7 +152,7 @@ func (a *attempt) conclude(answer protocol.Answer, lesson protocol.Lesson) (exis
 		b.report(Outcome{Status: answer.Status, Created: true})
 		a.instance.measure(time.Since(a.info.Load().Since))
 		a.awaitSnapshot(lesson.Handle)
-	case overloaded(answer.Status):
+	case protocol.Overloaded(answer.Status):
 		signal = admission.Overloaded
 		b.endCheck(upstream.Mismatched)
 		b.report(Outcome{Status: answer.Status, Excused: a.excused(answer, lesson)})
@@ -176,9 +176,4 @@ func (a *attempt) excused(answer protocol.Answer, lesson protocol.Lesson) bool {
 	u := a.instance
 	return lesson.Verdict == protocol.Busy || answer.Status == http.StatusTooManyRequests || a.request.entry.Outdated() ||
 		answer.Unavailable() && (u.State().Health != protocol.Up || u.initial.Stats().Congested)
-}
-
-// overloaded reports whether a status is one that too much load may cause.
-func overloaded(status int) bool {
-	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
 }

@@ -34,7 +34,7 @@ func (a *attempt) probe() (_ decision, final bool) {
 	case errors.Is(d.err, http.ErrAbortHandler):
 		d = refused(refusal(Upstream))
 	case d.step != deliver:
-	case o.lesson.Verdict != protocol.Exists && !overloaded(o.answer.Status):
+	case o.lesson.Verdict != protocol.Exists && !protocol.Overloaded(o.answer.Status):
 		err := r.in.Context().Err()
 		return refused(err), err != nil
 	case a.conclude(o.answer, o.lesson):

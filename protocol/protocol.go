@@ -150,6 +150,12 @@ func (a Answer) Unserved() bool {
 	return a.Status >= http.StatusInternalServerError || a.Status == http.StatusNotFound
 }
 
+// Overloaded reports whether a status is one that too much load may cause. It says
+// nothing of the request, only that it could not be served just now.
+func Overloaded(status int) bool {
+	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
+}
+
 // verdict is what a status means in any API.
 func (a Answer) verdict() Verdict {
 	switch s := a.Status; {
