@@ -14,7 +14,7 @@ const stickyCookie = "backend"
 
 // Balancer is a load balancer in front of instances of [Electric], as an
 // [http.Handler]. Its own connections outlive theirs: a request that a backend
-// drops gets 502, and one that finds them all stopped gets 503.
+// drops gets 502, and one that finds none listening gets 503.
 //
 // With several backends it deals clients out in turn, and keeps each to its
 // backend by a cookie.
@@ -73,7 +73,7 @@ func (b *Balancer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (b *Balancer) pick(w http.ResponseWriter, r *http.Request) (backend *Electric, failure int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	running := slices.DeleteFunc(slices.Clone(b.backends), (*Electric).stopped)
+	running := slices.DeleteFunc(slices.Clone(b.backends), (*Electric).unreachable)
 	switch {
 	case b.failure != 0:
 		return nil, b.failure

@@ -19,7 +19,8 @@ import (
 type Client struct {
 	Shape
 	Handle, Offset string
-	Rows           []Row // what it has at that offset
+	Rows           []Row  // what it has at that offset
+	Schema         string // the electric-schema that it was given with them
 
 	Header  http.Header   // sent with every request
 	Addr    netip.Addr    // where it connects from: see [Addr]

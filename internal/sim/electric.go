@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,8 @@ const (
 	futureWait    = 10 * time.Second // a read past the log's end waits for it to grow
 	sseKeepAlive  = 21 * time.Second
 	sseLifetime   = 60 * time.Second
+	drainLimit    = 15 * time.Second      // requests may go on after SIGTERM
+	removalDelay  = 10 * time.Millisecond // a failed shape stays registered
 )
 
 // Options configures an [Electric]. The zero value has Electric's defaults and
@@ -37,6 +40,11 @@ type Options struct {
 	InitialLimit, ExistingLimit int
 	// LongPoll is how long a quiet poll is parked. Default 20 s.
 	LongPoll time.Duration
+	// Startup is how long the instance is [Waiting] after [Electric.Start].
+	// Default 300 ms; negative for no time at all.
+	Startup time.Duration
+	// Seed decides the instance's random cursors and Retry-After values.
+	Seed uint64
 	// AllowDelete enables DELETE, which is otherwise answered with 405.
 	AllowDelete bool
 	// OnRequest, if set, sees every request before it is served.
@@ -54,6 +62,8 @@ type Snapshot struct {
 	Bytes int
 	// Subset is how long a subset query holds a connection.
 	Subset time.Duration
+	// SubsetBytes is about how long a subset's body is. It has at least one row.
+	SubsetBytes int
 	// Fail, if set, makes the query fail in place of its first row. Readers get
 	// this status: 503, 500 or 409.
 	Fail int
@@ -70,6 +80,7 @@ type Stats struct {
 	Refused   int // by Electric's own admission
 	Subsets   int // subset queries
 	Downloads int // snapshots sent, in answer to offset=-1
+	Mishaps   int // that have struck: see [Electric.Strike]
 
 	Started int // snapshots asked of the pool
 	// Unawaited snapshots were started by a stale handle, whose 409 does not wait
@@ -92,16 +103,23 @@ type Electric struct {
 	opts       Options
 	db         *Database
 	snapshotOf atomic.Pointer[func(Shape) Snapshot]
+	thawed     atomic.Pointer[chan struct{}] // nil unless the instance is suspended
 
-	mu      *sync.Mutex     // the Database's
-	life    context.Context // ends when the service stops
-	kill    context.CancelFunc
-	health  Health
-	healthy chan struct{} // closed while health is Active
-	pool    pool
+	mu   *sync.Mutex // the Database's
+	life *life       // the present one, or the last
+	startup
+	health   Health        // as set by SetHealth
+	healthy  chan struct{} // closed while the instance is Active
+	position int           // the LSN that it has caught up to
+	rand     *rand.Rand
+	pool     pool
 	storage
-	cuts  map[string]bool // tables whose next answer is cut
-	stats Stats
+	mishaps map[Shape][]Mishap       // those that have not struck
+	cuts    map[string]bool          // tables whose next answer is cut
+	slow    map[string]time.Duration // what a read of each table waits
+	polls   map[*exchange]int        // the parked long polls, each with its turn
+	turns   int
+	stats   Stats
 }
 
 // A storage is an instance's disk. Copies of it share their shapes.
@@ -110,12 +128,13 @@ type storage struct {
 	handles map[string]*shape
 }
 
-// New returns a running service with no shapes. [Electric.Stop] ends it.
+// New returns a service that has started and has no shapes. [Electric.Stop] ends it.
 func New(opts Options) *Electric {
 	opts.Pool = cmp.Or(opts.Pool, 16)
 	opts.InitialLimit = cmp.Or(opts.InitialLimit, 300)
 	opts.ExistingLimit = cmp.Or(opts.ExistingLimit, 10_000)
 	opts.LongPoll = cmp.Or(opts.LongPoll, 20*time.Second)
+	opts.Startup = cmp.Or(opts.Startup, 300*time.Millisecond)
 	if opts.SnapshotOf == nil {
 		opts.SnapshotOf = func(Shape) Snapshot { return opts.Snapshot }
 	}
@@ -126,13 +145,20 @@ func New(opts Options) *Electric {
 		mu:      &db.mu,
 		health:  Active,
 		healthy: make(chan struct{}),
-		pool:    pool{db: db, size: opts.Pool, running: make(map[*query]bool)},
+		pool:    pool{db: db, size: opts.Pool},
 		storage: storage{make(map[string]map[definition]*shape), make(map[string]*shape)},
+		mishaps: make(map[Shape][]Mishap),
 		cuts:    make(map[string]bool),
+		slow:    make(map[string]time.Duration),
+		polls:   make(map[*exchange]int),
 	}
 	close(e.healthy)
 	e.SetSnapshots(opts.SnapshotOf)
-	e.life, e.kill = context.WithCancel(context.Background())
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	db.instances++
+	e.rand = rand.New(rand.NewPCG(opts.Seed, db.instances))
+	e.liveLocked()
 	return e
 }
 
@@ -158,12 +184,18 @@ func (e *Electric) SeedShape(shape Shape) Client {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s := e.findLocked(def)
-	if s == nil {
+	if s != nil && s.gone != 0 {
+		e.forgetLocked(s)
+	}
+	if s == nil || s.gone != 0 {
 		s = e.registerLocked(def, cost)
 		close(s.started)
 		close(s.written)
 	}
-	return Client{Shape: shape, Handle: s.handle, Offset: s.offsetAfter(len(s.log.writes)), Rows: rowsOf(def, s.cost, len(s.log.writes))}
+	return Client{
+		Shape: shape, Handle: s.handle, Offset: s.offsetAfter(s.log.writes),
+		Rows: rowsOf(def, s.cost, len(s.log.writes)), Schema: e.db.schemaLocked(shape.Table),
+	}
 }
 
 // SeedShapes calls [Electric.SeedShape] for each shape.
@@ -185,7 +217,7 @@ func (e *Electric) Ready(table string) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s := e.findLocked(definition{Shape: Shape{Table: table}})
-	return s != nil && closed(s.written)
+	return s != nil && s.complete()
 }
 
 // Stats returns the counters as they are now.
@@ -216,4 +248,11 @@ func (e *Electric) count(field *int, n int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	*field += n
+}
+
+// random returns a number from 0 to n-1.
+func (e *Electric) random(n int) int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.rand.IntN(n)
 }

@@ -1,77 +1,11 @@
 package sim
 
 import (
-	"context"
 	"maps"
 	"net/http"
 	"slices"
 	"time"
 )
-
-// Storage says what a restart finds on disk.
-type Storage bool
-
-// A restart finds the completed shapes that have no subquery, or none.
-const (
-	StorageKept Storage = true
-	StorageLost Storage = false
-)
-
-// Health is what /v1/health reports.
-type Health string
-
-// Active serves everything, Waiting only the shapes that exist, and Starting
-// nothing. What is not served waits 5 s for Active and then gets 503. A Waiting
-// instance hears of no write, and finds it only when a poll times out.
-const (
-	Active   Health = "active"
-	Waiting  Health = "waiting"
-	Starting Health = "starting"
-)
-
-// Stop kills the service. Unfinished snapshots are lost, and until
-// [Electric.Start] every request, old or new, panics with
-// [http.ErrAbortHandler]. Stopping twice is harmless.
-func (e *Electric) Stop() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.kill()
-	e.pool.resetLocked()
-	for _, s := range e.handles {
-		if s.creator == e && !closed(s.written) {
-			e.removeLocked(s, http.StatusServiceUnavailable)
-		}
-	}
-}
-
-func (e *Electric) stopped() bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.life.Err() != nil
-}
-
-// Start brings a stopped service back.
-func (e *Electric) Start(storage Storage) {
-	e.Lose(func(s Shape) bool { return storage == StorageLost || s.Subquery() })
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.life.Err() != nil {
-		e.life, e.kill = context.WithCancel(context.Background())
-	}
-}
-
-// SetHealth changes what the service reports and serves.
-func (e *Electric) SetHealth(h Health) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	switch {
-	case h == Active && e.health != Active:
-		close(e.healthy)
-	case h != Active && e.health == Active:
-		e.healthy = make(chan struct{})
-	}
-	e.health = h
-}
 
 // Freeze stops the database from returning rows, until [Electric.Thaw].
 func (e *Electric) Freeze() {
@@ -84,7 +18,44 @@ func (e *Electric) Freeze() {
 func (e *Electric) Thaw() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.pool.thawLocked()
+	e.pool.frozen = false
+	e.pool.releaseLocked()
+}
+
+// Suspend freezes the whole instance, as SIGSTOP does. Connections are accepted,
+// but nothing is answered, and parked polls neither wake nor time out. It lasts
+// until [Electric.Resume] or [Electric.Stop].
+func (e *Electric) Suspend() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.life.Err() == nil && e.thawed.CompareAndSwap(nil, new(make(chan struct{}))) {
+		e.pool.suspended = true
+	}
+}
+
+// Resume ends [Electric.Suspend]. What was held is answered from the log as it is now.
+func (e *Electric) Resume() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.resumeLocked()
+}
+
+func (e *Electric) resumeLocked() {
+	if thawed := e.thawed.Swap(nil); thawed != nil {
+		close(*thawed)
+		e.pool.suspended = false
+		e.pool.releaseLocked()
+		e.settleLocked()
+	}
+}
+
+// SlowReads makes every snapshot read, log read and subset of the table wait d
+// before it looks at the log. A poll waits when it arrives, and not when it wakes.
+// A plain offset=now does not wait. A d of 0 ends that.
+func (e *Electric) SlowReads(table string, d time.Duration) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.slow[table] = d
 }
 
 // Drop removes the tables' shapes. Their parked polls get 409 with no handle.
@@ -108,11 +79,7 @@ func (e *Electric) Migrate() { e.Lose(func(Shape) bool { return true }) }
 func (e *Electric) Lose(lost func(Shape) bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, s := range e.handles {
-		if lost(s.def.Shape) {
-			e.removeLocked(s, http.StatusConflict)
-		}
-	}
+	e.removeAllLocked(http.StatusConflict, func(s *shape) bool { return lost(s.def.Shape) })
 }
 
 // Expire drops the shapes that nobody has asked for in the last idle, and
@@ -121,20 +88,10 @@ func (e *Electric) Expire(idle time.Duration) int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	before := len(e.handles)
-	for _, s := range e.handles {
-		if s.parked == 0 && closed(s.written) && time.Since(s.used) >= idle {
-			e.removeLocked(s, http.StatusConflict)
-		}
-	}
+	e.removeAllLocked(http.StatusConflict, func(s *shape) bool {
+		return s.parked == 0 && closed(s.written) && time.Since(s.used) >= idle
+	})
 	return before - len(e.handles)
-}
-
-// Cut makes the table's next snapshot or log body end in a dropped connection,
-// after the headers and part of the body.
-func (e *Electric) Cut(table string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.cuts[table] = true
 }
 
 // eachShape calls f, with the lock held, on the shapes that the tables have now.
@@ -142,7 +99,7 @@ func (e *Electric) eachShape(tables []string, f func(*shape)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, table := range tables {
-		for _, s := range slices.Collect(maps.Values(e.tables[table])) {
+		for _, s := range slices.SortedFunc(maps.Values(e.tables[table]), byAge) {
 			f(s)
 		}
 	}

@@ -31,6 +31,7 @@ func TestFrozenDatabaseHoldsQueriesForThirtySeconds(t *testing.T) {
 	inBubble(t, taking(time.Second), func(t *testing.T, e *sim.Electric) {
 		e.Freeze()
 		expect(t, get(e, "table=a&offset=-1"), 503, 30*time.Second)
+		time.Sleep(time.Second) // for the failed shape to go
 		time.AfterFunc(5*time.Second, e.Thaw)
 		expect(t, get(e, "table=a&offset=-1"), 200, 5*time.Second)
 	})

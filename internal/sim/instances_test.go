@@ -42,10 +42,10 @@ func TestAClientHasTheSameRowsFromEitherInstance(t *testing.T) {
 
 func TestASuccessorIsReadOnlyUntilItTakesOver(t *testing.T) {
 	inBubble(t, sim.Options{}, func(t *testing.T, e *sim.Electric) {
-		next := e.Successor(2 * time.Second)
-		defer next.Stop()
 		client := e.Seed("a")[0]
 		e.SeedShapes(sim.Subqueries("a", 1)...)
+		next := e.Successor(2 * time.Second)
+		defer next.Stop()
 		expect(t, get(next, "table=b&offset=-1"), 503, 5*time.Second)
 		poll := begin(next, pollOf(client))
 		e.Change("a")
@@ -67,6 +67,7 @@ func TestShapesAreLostAndBrokenByKind(t *testing.T) {
 		e.SeedShapes(slices.Concat(sim.Shapes("a", 3), sim.Subqueries("a", 2))...)
 		e.Stop()
 		e.Start(sim.StorageKept)
+		time.Sleep(time.Second)
 		equal(t, "shapes left", e.Stats().Shapes, 3)
 		e.SetSnapshots(func(s sim.Shape) sim.Snapshot { return sim.Snapshot{Hang: s.Table == "stuck"} })
 		expect(t, get(e, "table=stuck&offset=-1"), 503, 30*time.Second)

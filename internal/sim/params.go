@@ -55,6 +55,8 @@ func (p params) flag(key string) bool {
 	return ok && value != "false"
 }
 
+func (p params) sse() bool { return p.flag("live_sse") || p.flag("experimental_live_sse") }
+
 func (p params) definition() definition {
 	table := p["table"]
 	if !strings.Contains(table, `"`) {
@@ -85,7 +87,7 @@ func (p params) definition() definition {
 type request struct {
 	def               definition
 	handle, offset    string
-	seen              int // changes that the client has
+	lsn               int // the first number of the offset
 	live, sse, subset bool
 }
 
@@ -102,7 +104,7 @@ func (p params) validate(method string) (request, *invalid) {
 		handle: p["handle"],
 		offset: p["offset"],
 		live:   p.flag("live"),
-		sse:    p.flag("live_sse") || p.flag("experimental_live_sse"),
+		sse:    p.sse(),
 		subset: method == http.MethodPost,
 	}
 	for key := range p {
@@ -112,8 +114,8 @@ func (p params) validate(method string) (request, *invalid) {
 		r.offset = "-1"
 	}
 	fresh := r.fromStart() || r.fromNow()
-	seen, wellFormed := parseOffset(r.offset)
-	r.seen = seen
+	lsn, wellFormed := parseOffset(r.offset)
+	r.lsn = lsn
 
 	switch {
 	case !slices.Contains([]string{"", "default", "full"}, p["replica"]):

@@ -25,6 +25,7 @@ type query struct {
 	onRow, onDone, onFail func()
 
 	queued             time.Time
+	running            bool
 	stop, stopDeadline func()
 	held               []func() // the steps that came due while the database was frozen
 }
@@ -35,8 +36,9 @@ type pool struct {
 	size int
 
 	queue     []*query
-	running   map[*query]bool
-	frozen    bool
+	running   []*query    // in the order in which they began
+	frozen    bool        // the database returns no rows
+	suspended bool        // the instance reads none
 	slowSince time.Time   // zero while waits are under the target
 	poll      *time.Timer // set while anybody is queued
 }
@@ -85,7 +87,7 @@ func (p *pool) popLocked() *query {
 }
 
 func (p *pool) runLocked(q *query) {
-	p.running[q] = true
+	q.running, p.running = true, append(p.running, q)
 	fail := func() {
 		q.onFail()
 		p.cancelLocked(q)
@@ -95,7 +97,7 @@ func (p *pool) runLocked(q *query) {
 		p.cancelLocked(q)
 	}
 	q.stopDeadline = after(&p.db.mu, firstRowLimit, func() {
-		if p.running[q] {
+		if q.running {
 			fail()
 		}
 	})
@@ -112,7 +114,7 @@ func (p *pool) runLocked(q *query) {
 	default:
 		q.stop = p.db.cores.runLocked(q.firstRow, p.step(q, func() {
 			switch firstRow(); {
-			case !p.running[q]:
+			case !q.running:
 			case q.total > q.firstRow:
 				q.stop = p.db.cores.runLocked(q.total-q.firstRow, p.step(q, finish))
 			default:
@@ -143,12 +145,12 @@ func (p *pool) execute(shape Shape, firstRow, finish, fail func()) (stop func())
 }
 
 // step guards f, a step of q: it is dropped if q has ended, and held while the
-// database is frozen.
+// database is frozen or the instance suspended.
 func (p *pool) step(q *query, f func()) func() {
 	return func() {
 		switch {
-		case !p.running[q]:
-		case p.frozen:
+		case !q.running:
+		case p.frozen || p.suspended:
 			q.held = append(q.held, p.step(q, f))
 		default:
 			f()
@@ -158,19 +160,19 @@ func (p *pool) step(q *query, f func()) func() {
 
 // cancelLocked ends q wherever it is, without a callback.
 func (p *pool) cancelLocked(q *query) {
-	if !p.running[q] {
+	if !q.running {
 		p.queue = slices.DeleteFunc(p.queue, func(other *query) bool { return other == q })
 		return
 	}
 	q.stop()
 	q.stopDeadline()
-	delete(p.running, q)
+	q.running, p.running = false, slices.DeleteFunc(p.running, func(other *query) bool { return other == q })
 	p.dispatchLocked()
 }
 
-func (p *pool) thawLocked() {
-	p.frozen = false
-	for q := range p.running {
+// releaseLocked takes the steps that were held, unless they are to be held again.
+func (p *pool) releaseLocked() {
+	for _, q := range slices.Clone(p.running) {
 		held := q.held
 		q.held = nil
 		for _, step := range held {
@@ -181,7 +183,7 @@ func (p *pool) thawLocked() {
 
 func (p *pool) resetLocked() {
 	p.queue = nil
-	for q := range p.running {
+	for _, q := range slices.Clone(p.running) {
 		p.cancelLocked(q)
 	}
 }

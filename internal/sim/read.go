@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"fmt"
 	"net/http"
 	"strconv"
 	"time"
@@ -9,9 +8,14 @@ import (
 
 // serve answers a request whose shape is loaded.
 func (x *exchange) serve() {
+	probe := x.fromNow() && !x.subset
+	if !probe {
+		x.awaitSlowRead()
+	}
 	log := x.state(x.shape)
+	x.seen = max(countUpTo(log.writes, x.lsn), x.shape.base)
 	switch {
-	case x.fromNow() && !x.subset:
+	case probe:
 		// Even the handle of a failed snapshot is given out here.
 		x.serveLog(len(log.writes), log)
 	case log.gone != 0:
@@ -20,7 +24,7 @@ func (x *exchange) serve() {
 		x.serveSubset(log)
 	case x.fromStart():
 		x.serveSnapshot(log)
-	case x.seen > len(log.writes):
+	case x.lsn > log.end():
 		x.wait(nil, futureWait)
 		x.badRequest(invalid{"offset", "out of bounds for this shape"})
 	case x.sse:
@@ -29,12 +33,20 @@ func (x *exchange) serve() {
 		x.servePoll(log)
 	default:
 		x.wait(x.shape.written, readerWait)
-		x.serveLog(x.seen, log)
+		x.serveLog(x.seen, x.state(x.shape))
 	}
+	x.spoilBody()
+}
+
+func (x *exchange) awaitSlowRead() {
+	x.mu.Lock()
+	d := x.slow[x.def.Table]
+	x.mu.Unlock()
+	x.wait(nil, d)
 }
 
 func (x *exchange) serveSnapshot(log logState) {
-	if !x.begin("0_0", cacheSnapshot, !x.def.changesOnly) {
+	if !x.begin(log, "0_0", cacheSnapshot, !x.def.changesOnly) {
 		return
 	}
 	x.count(&x.stats.Downloads, 1)
@@ -48,9 +60,8 @@ func (x *exchange) serveSnapshot(log logState) {
 		if i > 0 {
 			x.write(",")
 		}
-		x.write(x.row(-i, padding, time.Time{}))
-		if i == 0 {
-			x.cutIfAsked()
+		x.write(x.row(-i, padding, write{}))
+		if i == 0 && x.mishap == 0 {
 			x.awaitLastRow()
 		}
 	}
@@ -73,50 +84,56 @@ func (x *exchange) awaitLastRow() {
 
 // serveLog sends the changes after from, and says that the client is up to date.
 func (x *exchange) serveLog(from int, log logState) {
-	cache := cacheCatchUp
+	cache, position, hasData := cacheCatchUp, log.position, from < len(log.writes)
 	if x.live {
 		cache = cachePoll
 	}
+	if x.live && hasData {
+		position = log.end()
+	}
 	x.w.Header()["Electric-Up-To-Date"] = []string{""}
-	if !x.begin(x.shape.offsetAfter(len(log.writes)), cache, from < len(log.writes)) {
+	if !x.begin(log, x.shape.offsetAfter(log.writes), cache, hasData) {
 		return
 	}
 	x.write("[")
-	if !x.fromNow() {
-		x.cutIfAsked()
-	}
 	for id := from + 1; id <= len(log.writes); id++ {
 		x.write(x.insert(id, log) + ",")
 	}
-	x.write(upToDate(len(log.writes)) + "]")
+	x.write(upToDate(position) + "]")
 }
 
 func (x *exchange) servePoll(log logState) {
 	x.park(log, x.opts.LongPoll)
-	if log = x.state(x.shape); log.gone != 0 {
+	if x.lost {
+		x.hang()
+	}
+	if log = x.state(x.shape); log.gone != 0 && !log.silent {
 		x.shapeGone(log)
 		return
 	}
 	x.serveLog(x.seen, log)
 }
 
+// serveEvents streams the log. A client that is behind gets its backlog and no more,
+// under headers that already give the backlog's end as the offset.
 func (x *exchange) serveEvents(log logState) {
+	behind := x.seen < len(log.writes)
 	x.w.Header().Set("Content-Type", "text/event-stream")
-	if !x.begin(x.shape.offsetAfter(len(log.writes)), cacheEvents, x.seen < len(log.writes)) {
+	if !x.begin(log, x.shape.offsetAfter(log.writes), cacheEvents, behind) {
 		return
 	}
-	behind := x.seen < len(log.writes)
 	for end := time.Now().Add(sseLifetime); ; log = x.state(x.shape) {
-		if log.gone != 0 {
-			fmt.Fprintf(x.w, "data: %s\n\n", mustRefetch)
+		if log.gone != 0 && !log.silent {
+			x.event(mustRefetch)
 			return
 		}
 		if x.seen < len(log.writes) {
 			for x.seen < len(log.writes) {
 				x.seen++
-				fmt.Fprintf(x.w, "data: %s\n\n", x.insert(x.seen, log))
+				x.event(x.insert(x.seen, log))
 			}
-			fmt.Fprintf(x.w, "data: %s\n\n", upToDate(x.seen))
+			// The client makes its next offset from this LSN.
+			x.event(upToDate(log.end()))
 		}
 		x.flush()
 		left := time.Until(end)
@@ -129,22 +146,9 @@ func (x *exchange) serveEvents(log logState) {
 	}
 }
 
-// park reports whether the log changed within limit. Only an active instance
-// hears of that.
-func (x *exchange) park(log logState, limit time.Duration) bool {
-	add := func(n int) {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		x.stats.Parked += n
-		x.shape.parked += n
-	}
-	add(1)
-	defer add(-1)
-	end := time.Now().Add(limit)
-	x.mu.Lock()
-	healthy := x.healthy
-	x.mu.Unlock()
-	return x.wait(healthy, limit) && x.wait(log.quiet.Done(), time.Until(end))
+func (x *exchange) event(data string) {
+	x.write("data: " + data + "\n\n")
+	x.flush()
 }
 
 // serveSubset queries the database, and sends nothing until the query has ended.
@@ -166,20 +170,16 @@ func (x *exchange) serveSubset(log logState) {
 	h := x.w.Header()
 	h.Set("Electric-Snapshot", "true")
 	h.Set("Electric-Handle", x.shape.handle)
-	h.Set("Electric-Offset", x.shape.offsetAfter(len(log.writes)))
-	h.Set("Electric-Schema", schema)
-	lsn := strconv.Itoa(len(log.writes))
-	x.reply(http.StatusOK, "no-cache",
-		`{"metadata":{"xmin":"1","xmax":"1","xip_list":[],"snapshot_mark":1,"database_lsn":"`+lsn+`"},"data":[`+x.row(0, 0, time.Time{})+`]}`)
-}
-
-func (x *exchange) cutIfAsked() {
-	x.mu.Lock()
-	cut := x.cuts[x.def.Table]
-	delete(x.cuts, x.def.Table)
-	x.mu.Unlock()
-	if cut {
-		x.flush()
-		panic(http.ErrAbortHandler)
+	h.Set("Electric-Offset", x.shape.offsetAfter(log.writes))
+	h.Set("Electric-Schema", log.schema)
+	lsn := strconv.Itoa(max(log.position, log.end()))
+	x.reply(http.StatusOK, "no-cache", `{"metadata":{"xmin":"1","xmax":"1","xip_list":[],"snapshot_mark":1,"database_lsn":"`+lsn+`"},"data":[`)
+	rows, padding := layout(x.shape.cost.SubsetBytes)
+	for i := range rows {
+		if i > 0 {
+			x.write(",")
+		}
+		x.write(x.row(-i, padding, write{}))
 	}
+	x.write("]}")
 }

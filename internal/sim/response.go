@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"strings"
@@ -19,8 +18,14 @@ const (
 	noStore       = "no-store"
 
 	jsonType    = "application/json; charset=utf-8"
-	schema      = `{"id":{"type":"int4","not_null":true,"pk_index":0},"title":{"type":"text"}}`
 	mustRefetch = `{"headers":{"control":"must-refetch"}}`
+
+	// Every table has a note column, which rows leave out unless it is null.
+	otherColumns   = `"id":{"type":"int4","not_null":true,"pk_index":0},"title":{"type":"text"}`
+	strictNote     = `"note":{"type":"text","not_null":true}`
+	strictSchema   = `{` + otherColumns + `,` + strictNote + `}`
+	nullableSchema = `{` + otherColumns + `,"note":{"type":"text"}}`
+	nullNote       = `"note":null`
 )
 
 func upToDate(lsn int) string {
@@ -36,21 +41,24 @@ func layout(size int) (rows, padding int) {
 
 // row is an insert whose title starts with the shape's handle, so that a test
 // can tell whose data it got. The table's first rows count ids down from 0, and
-// writes count up from 1. A write says when it was made.
-func (x *exchange) row(id, padding int, written time.Time) string {
-	stamp := ""
-	if !written.IsZero() {
-		stamp = `,"written":"` + written.Format(time.RFC3339Nano) + `"`
+// writes count up from 1. A write says when it was made, and gives its LSN.
+func (x *exchange) row(id, padding int, w write) string {
+	var note, stamp string
+	if w.null {
+		note = "," + nullNote
 	}
-	return fmt.Sprintf(`{"key":"\"public\".\"rows\"/\"%d\"","value":{"id":"%[1]d","title":"%s%s"},"headers":{"operation":"insert"%s}}`,
-		id, x.shape.handle, strings.Repeat(".", padding), stamp)
+	if w.lsn != 0 {
+		stamp = `,"lsn":"` + strconv.Itoa(w.lsn) + `","written":"` + w.at.Format(time.RFC3339Nano) + `"`
+	}
+	return fmt.Sprintf(`{"key":"\"public\".\"rows\"/\"%d\"","value":{"id":"%[1]d","title":"%s%s"%s},"headers":{"operation":"insert"%s}}`,
+		id, x.shape.handle, strings.Repeat(".", padding), note, stamp)
 }
 
 func (x *exchange) insert(id int, log logState) string { return x.row(id, 0, log.writes[id-1]) }
 
 // begin sends the headers of a read that ends at offset, and reports whether a
 // body is to follow.
-func (x *exchange) begin(offset, cacheControl string, hasData bool) bool {
+func (x *exchange) begin(log logState, offset, cacheControl string, hasData bool) bool {
 	etag := x.shape.handle + ":" + x.offset + ":" + offset
 	if x.fromNow() || x.live && !hasData {
 		etag += ":" + strconv.FormatInt(time.Now().UnixNano(), 10)
@@ -71,9 +79,10 @@ func (x *exchange) begin(offset, cacheControl string, hasData bool) bool {
 		return false
 	}
 	if !x.live {
-		h.Set("Electric-Schema", schema)
+		h.Set("Electric-Schema", log.schema)
 	}
 	h.Set("Content-Type", cmp.Or(h.Get("Content-Type"), jsonType))
+	x.exposeBody()
 	x.w.WriteHeader(http.StatusOK)
 	return x.r.Method != http.MethodHead
 }
@@ -88,7 +97,7 @@ func (x *exchange) nextCursor() string {
 		next = (time.Now().Unix() + interval - 1) / interval * interval
 	}
 	if next <= sent {
-		next = sent + 1 + rand.Int64N(3600)
+		next = sent + 1 + int64(x.random(3600))
 	}
 	return strconv.FormatInt(next, 10)
 }
@@ -144,5 +153,13 @@ func (x *exchange) shapeGone(log logState) {
 }
 
 // write and flush drop their errors: a client that has left shows in the context.
-func (x *exchange) write(text string) { _, _ = io.WriteString(x.w, text) }
-func (x *exchange) flush()            { _ = http.NewResponseController(x.w).Flush() }
+func (x *exchange) write(text string) {
+	if x.mishap != 0 {
+		x.withheld = append(x.withheld, text...)
+		return
+	}
+	x.awaitResume()
+	_, _ = io.WriteString(x.w, text)
+}
+
+func (x *exchange) flush() { _ = http.NewResponseController(x.w).Flush() }

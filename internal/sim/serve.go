@@ -2,11 +2,8 @@ package sim
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
-	"time"
 )
 
 // Bandit's limits on a request.
@@ -20,26 +17,34 @@ type exchange struct {
 	*Electric
 	w    http.ResponseWriter
 	r    *http.Request
-	life context.Context // of the service that accepted the request
+	life *life // of the service that accepted the request
 
-	permit *int // the counter that this exchange holds one of
+	permit   *int // the counter that this exchange holds one of
+	underWay bool // it counts among its life's requests
 	request
 	shape *shape
+	seen  int // how many of the log's writes the client has
+
+	mishap   Mishap // what is to happen to the body
+	withheld []byte // that body, until it is complete
+	lost     bool   // a LostPoll has struck it while parked; guarded by the mutex
 }
 
 // ServeHTTP answers as Electric does. A dropped connection is a panic with
 // [http.ErrAbortHandler].
 func (e *Electric) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	e.mu.Lock()
-	x := &exchange{Electric: e, w: w, r: r, life: e.life}
-	health := e.health
-	e.mu.Unlock()
-	x.abortIfStopped()
+	x := &exchange{Electric: e, w: w, r: r}
+	defer x.leave()
+	x.arrive()
+	path := route(r.URL)
+	if path == "/v1/shape" && x.takeOnArrival(LostRequest) {
+		x.hang()
+	}
 	if e.opts.OnRequest != nil {
 		e.opts.OnRequest(r)
 	}
 
-	switch path := route(r.URL); {
+	switch {
 	case len(r.URL.RequestURI()) > maxRequestLine:
 		w.WriteHeader(http.StatusRequestURITooLong)
 	case len(r.Header) > maxHeaders:
@@ -47,7 +52,7 @@ func (e *Electric) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case path == "":
 		w.WriteHeader(http.StatusOK)
 	case path == "/v1/health":
-		status := http.StatusAccepted
+		status, health := http.StatusAccepted, e.currentHealth()
 		if health == Active {
 			status = http.StatusOK
 		}
@@ -57,6 +62,34 @@ func (e *Electric) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		http.NotFound(w, r)
 	}
+}
+
+// arrive counts the request as under way, or drops it if nothing listens.
+func (x *exchange) arrive() {
+	x.mu.Lock()
+	x.life = x.Electric.life
+	if x.life.listening() {
+		x.underWay = true
+		x.life.requests++
+	}
+	x.mu.Unlock()
+	if !x.underWay {
+		panic(http.ErrAbortHandler)
+	}
+	x.awaitResume()
+}
+
+// leave ends the request as far as the instance knows. A second call does nothing.
+func (x *exchange) leave() {
+	x.release()
+	if !x.underWay {
+		return
+	}
+	x.underWay = false
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.life.requests--
+	x.stopIfDrainedLocked(x.life)
 }
 
 func (x *exchange) dispatch() {
@@ -73,8 +106,10 @@ func (x *exchange) dispatch() {
 			x.deleteShape(p)
 		}
 	case http.MethodGet, http.MethodHead, http.MethodPost:
+		if p.flag("live") && !p.sse() && x.takeOnArrival(LostPoll) {
+			x.hang()
+		}
 		// Electric's order of work. Each step answers the request if it says no.
-		defer x.release()
 		if x.authorize(p) && x.admit(p) && x.awaitReady(p) && x.load(p) && x.awaitSnapshot() {
 			x.serve()
 		}
@@ -112,7 +147,7 @@ func (x *exchange) admit(p params) bool {
 
 	if x.permit == nil {
 		x.w.Header().Set("Electric-Internal-Known-Error", "true")
-		x.unavailable(6+rand.N(5), `{"code":"concurrent_request_limit_exceeded","message":"Concurrent request limit exceeded, please retry"}`)
+		x.unavailable(6+x.random(5), `{"code":"concurrent_request_limit_exceeded","message":"Concurrent request limit exceeded, please retry"}`)
 	}
 	return x.permit != nil
 }
@@ -126,7 +161,7 @@ func (x *exchange) release() {
 
 func (x *exchange) awaitReady(p params) bool {
 	x.mu.Lock()
-	health, healthy := x.health, x.healthy
+	health, healthy := x.healthLocked(), x.healthy
 	readable := health == Waiting && x.findLocked(p.definition()) != nil
 	x.mu.Unlock()
 	if readable || x.wait(healthy, readinessWait) {
@@ -162,10 +197,14 @@ func (x *exchange) load(p params) bool {
 			x.stats.Unawaited++
 		}
 	}
+	unknown := x.shape != nil && !x.knowsLocked(x.shape)
 	x.mu.Unlock()
 	x.abortIfStopped()
 
-	x.seen = max(x.seen, x.shape.base)
+	if unknown && !x.fromNow() && !x.subset {
+		x.mustRefetch("")
+		return false
+	}
 	if resumes && x.handle != x.shape.handle {
 		x.mustRefetch(x.shape.handle)
 		return false
@@ -213,42 +252,4 @@ func (x *exchange) deleteShape(p params) {
 	}
 	x.mu.Unlock()
 	x.reply(status, "no-cache", "")
-}
-
-// wait reports whether event came within limit. Electric does not notice that
-// an HTTP/1.1 client has left, so the handler of one that has returns while its
-// permit stays out for the rest of the wait.
-func (x *exchange) wait(event <-chan struct{}, limit time.Duration) bool {
-	defer x.abortIfStopped()
-	if closed(event) || limit <= 0 {
-		return closed(event)
-	}
-	timeout := time.NewTimer(limit)
-	select {
-	case <-event:
-		timeout.Stop()
-		return true
-	case <-timeout.C:
-	case <-x.life.Done():
-	case <-x.r.Context().Done():
-		ghost := &exchange{Electric: x.Electric, life: x.life, permit: x.permit}
-		x.permit = nil
-		go ghost.linger(event, timeout)
-	}
-	return false
-}
-
-func (x *exchange) linger(event <-chan struct{}, timeout *time.Timer) {
-	defer x.release()
-	select {
-	case <-event:
-	case <-timeout.C:
-	case <-x.life.Done():
-	}
-}
-
-func (x *exchange) abortIfStopped() {
-	if x.life.Err() != nil {
-		panic(http.ErrAbortHandler)
-	}
 }

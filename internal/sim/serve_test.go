@@ -118,6 +118,9 @@ func TestFailedSnapshotLeavesADeadHandleWithAProbe(t *testing.T) {
 		equal(t, "Retry-After", reader.header.Get("Retry-After"), "10")
 		got := <-probe
 		expect(t, got, 200, time.Second)
+		time.Sleep(9 * time.Millisecond)
+		equal(t, "the handle that a probe finds at once", get(e, "table=a&offset=now").handle(), got.handle())
+		time.Sleep(2 * time.Millisecond)
 		expect(t, get(e, "table=a&offset=0_0&handle="+got.handle()), 409, 0)
 		equal(t, "failed", e.Stats().Failed, 1)
 	})

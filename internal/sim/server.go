@@ -1,10 +1,14 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 )
@@ -31,10 +35,13 @@ type ServerOptions struct {
 	Addr string
 	// RoundTrip is how far away the server is. A new connection costs one more.
 	RoundTrip time.Duration
+	// Seed decides which connections [Server.CutConnections] picks.
+	Seed uint64
 }
 
 // Server serves a handler over HTTP/1.1. If that is a [Service], the server starts
-// and stops it, and closes connections as Electric does.
+// and stops it, and closes connections as Electric does. It looks through an
+// [Authorizer] for that.
 type Server struct {
 	// URL is http://127.0.0.1:PORT. It stays the same across restarts.
 	URL string
@@ -43,10 +50,20 @@ type Server struct {
 	serving sync.WaitGroup
 
 	mu       sync.Mutex
-	handler  http.Handler     // of new connections
-	http     *http.Server     // nil while the port is closed
-	conns    map[net.Conn]int // requests answered on each
+	handler  http.Handler // of new connections
+	http     *http.Server // nil while the port is closed
+	listener net.Listener
+	conns    map[net.Conn]*usage
 	accepted int
+	rand     *rand.Rand
+	drained  chan struct{} // if set, closed when no connection is left
+}
+
+// A usage is what a server knows of one connection.
+type usage struct {
+	number   int // in the order of acceptance
+	answered int
+	busy     bool
 }
 
 // Listen serves on a free loopback port until [Server.Close].
@@ -57,7 +74,7 @@ func Serve(h http.Handler, opts ServerOptions) (*Server, error) {
 	if opts.Addr == "" {
 		opts.Addr = "127.0.0.1:0"
 	}
-	s := &Server{opts: opts, handler: h, conns: make(map[net.Conn]int)}
+	s := &Server{opts: opts, handler: h, conns: make(map[net.Conn]*usage), rand: rand.New(rand.NewPCG(opts.Seed, 0))}
 	addr, err := s.listen()
 	if err != nil {
 		return nil, err
@@ -72,6 +89,55 @@ func (s *Server) Close() {
 	s.Disconnect()
 	if service, ok := s.service(); ok {
 		service.Stop()
+	}
+}
+
+// Terminate is the slow SIGTERM: the port and the idle connections close at once,
+// and the requests under way have up to 15 s to end. It returns when the service
+// has stopped. [Server.Start] brings it back.
+func (s *Server) Terminate() {
+	limit := time.NewTimer(drainLimit)
+	defer limit.Stop()
+	server, drained := s.drain()
+	service, _ := s.service()
+	if service, ok := service.(interface{ Terminate() }); ok {
+		service.Terminate()
+	}
+	// The last answers may still be on their way out.
+	select {
+	case <-drained:
+	case <-limit.C:
+	}
+
+	s.mu.Lock()
+	restarted := s.http != server
+	s.mu.Unlock()
+	if !restarted {
+		s.Close()
+	}
+}
+
+// drain closes the port, and each connection as soon as it has no request.
+func (s *Server) drain() (server *http.Server, drained <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listener.Close()
+	if s.drained == nil {
+		s.drained = make(chan struct{})
+	}
+	drained = s.drained
+	for _, conn := range s.connsLocked() {
+		if !s.conns[conn].busy {
+			conn.Close()
+		}
+	}
+	s.noteDrainedLocked()
+	return s.http, drained
+}
+
+func (s *Server) noteDrainedLocked() {
+	if s.drained != nil && len(s.conns) == 0 && !closed(s.drained) {
+		close(s.drained)
 	}
 }
 
@@ -122,10 +188,9 @@ func (s *Server) Redirect(h http.Handler) {
 func (s *Server) CutConnections(n int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for conn := range s.conns {
-		if n--; n < 0 {
-			return
-		}
+	conns := s.connsLocked()
+	s.rand.Shuffle(len(conns), func(i, j int) { conns[i], conns[j] = conns[j], conns[i] })
+	for _, conn := range conns[:max(0, min(n, len(conns)))] {
 		conn.Close()
 	}
 }
@@ -140,7 +205,7 @@ func (s *Server) Bounce(meanwhile func()) {
 	// A new connection is not served until track has had this lock.
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for conn := range s.conns {
+	for _, conn := range s.connsLocked() {
 		conn.Close()
 	}
 	meanwhile()
@@ -156,8 +221,21 @@ func (s *Server) Connections() (open, accepted int) {
 func (s *Server) service() (Service, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	service, ok := s.handler.(Service)
+	return serviceOf(s.handler)
+}
+
+// serviceOf returns the service that h is, or that it stands before as an [Authorizer].
+func serviceOf(h http.Handler) (Service, bool) {
+	if a, ok := h.(*Authorizer); ok {
+		return serviceOf(a.next)
+	}
+	service, ok := h.(Service)
 	return service, ok
+}
+
+// connsLocked returns the open connections, oldest first.
+func (s *Server) connsLocked() []net.Conn {
+	return slices.SortedFunc(maps.Keys(s.conns), func(a, b net.Conn) int { return cmp.Compare(s.conns[a].number, s.conns[b].number) })
 }
 
 type handlerKey struct{}
@@ -175,9 +253,12 @@ func (s *Server) listen() (addr string, err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.http = server
+	if s.drained != nil && !closed(s.drained) {
+		close(s.drained)
+	}
+	s.http, s.listener, s.drained = server, listener, nil
 	s.serving.Go(func() {
-		_ = server.Serve(listener) // returns when Close is called
+		_ = server.Serve(listener) // returns when the listener closes
 	})
 	return listener.Addr().String(), nil
 }
@@ -195,13 +276,20 @@ func (s *Server) track(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		s.accepted++
-		s.conns[conn] = 0
+		s.conns[conn] = &usage{number: s.accepted}
+		if s.drained != nil {
+			conn.Close()
+		}
+	case http.StateActive:
+		s.conns[conn].busy = true
 	case http.StateIdle:
-		s.conns[conn]++
-		if _, electric := s.handler.(Service); electric && s.conns[conn] == requestsPerConn {
+		use := s.conns[conn]
+		use.answered, use.busy = use.answered+1, false
+		if _, electric := serviceOf(s.handler); s.drained != nil || electric && use.answered == requestsPerConn {
 			conn.Close()
 		}
 	case http.StateClosed, http.StateHijacked:
 		delete(s.conns, conn)
+		s.noteDrainedLocked()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -23,6 +24,7 @@ type shape struct {
 	def     definition
 	cost    Snapshot
 	handle  string
+	tick    int64 // ends the handle, and is larger for a newer shape
 	creator *Electric
 	log     *log
 	base    int           // how many of the log's writes are in the snapshot
@@ -33,7 +35,8 @@ type shape struct {
 	query     *query // until the snapshot has ended
 	parked    int
 	used      time.Time
-	gone      int             // once removed, the status that readers get
+	gone      int             // once failed or removed, the status that readers get
+	silent    bool            // it was removed without a word to its parked polls
 	successor string          // the handle that replaced this one, if any
 	quiet     context.Context // ends at the next change or at removal; nil if nobody listens
 	wake      context.CancelFunc
@@ -44,13 +47,44 @@ func (d definition) hash() string {
 	return strconv.FormatUint(uint64(crc32.ChecksumIEEE(fmt.Append(nil, d))), 10)
 }
 
-// offsetAfter is the offset of a client that has the first n writes.
-func (s *shape) offsetAfter(n int) string {
-	if n == s.base {
+func byAge(a, b *shape) int { return cmp.Compare(a.tick, b.tick) }
+
+// offsetAfter is the offset of a client that has these writes, the first of the log.
+func (s *shape) offsetAfter(writes []write) string {
+	if len(writes) == s.base {
 		return "0_inf"
 	}
-	return strconv.Itoa(n) + "_0"
+	return strconv.Itoa(writes[len(writes)-1].lsn) + "_0"
 }
+
+// complete reports whether the whole snapshot is on disk. It needs the lock.
+func (s *shape) complete() bool { return s.gone == 0 && closed(s.written) }
+
+// endLocked ends the snapshot, if that still runs, and gives its readers status.
+func (s *shape) endLocked(status int) {
+	if s.gone != 0 {
+		return
+	}
+	s.gone = status
+	if !closed(s.started) {
+		s.creator.stats.Pending--
+		close(s.started)
+	}
+	if s.query != nil {
+		close(s.written)
+		s.creator.pool.cancelLocked(s.query)
+	}
+}
+
+func (s *shape) wakeLocked() {
+	if s.quiet != nil {
+		s.wake()
+		s.quiet, s.wake = nil, nil
+	}
+}
+
+// shapesLocked returns the registered shapes, oldest first.
+func (e *Electric) shapesLocked() []*shape { return slices.SortedFunc(maps.Values(e.handles), byAge) }
 
 func (e *Electric) registerLocked(def definition, cost Snapshot) *shape {
 	e.db.lastTick = max(e.db.lastTick+1, time.Now().UnixMicro())
@@ -59,6 +93,7 @@ func (e *Electric) registerLocked(def definition, cost Snapshot) *shape {
 		def:     def,
 		cost:    cost,
 		handle:  fmt.Sprintf("%s-%d", def.hash(), e.db.lastTick),
+		tick:    e.db.lastTick,
 		creator: e,
 		log:     l,
 		base:    len(l.writes),
@@ -88,7 +123,9 @@ func (e *Electric) createLocked(def definition, cost Snapshot) *shape {
 	s := e.registerLocked(def, cost)
 	fail := func(status int) {
 		e.stats.Failed++
-		e.removeLocked(s, status)
+		s.endLocked(status)
+		s.wakeLocked()
+		after(e.mu, removalDelay, func() { e.forgetLocked(s) })
 	}
 	s.query = &query{
 		firstRow: min(cmp.Or(cost.FirstRow, cost.Time), cost.Time),
@@ -119,41 +156,58 @@ func (e *Electric) createLocked(def definition, cost Snapshot) *shape {
 
 // removeLocked forgets s and answers everybody who waits on it with status.
 func (e *Electric) removeLocked(s *shape, status int) {
-	if s.gone != 0 {
+	s.endLocked(status)
+	e.forgetLocked(s)
+	s.wakeLocked()
+}
+
+func (e *Electric) removeAllLocked(status int, picks func(*shape) bool) {
+	for _, s := range e.shapesLocked() {
+		if picks(s) {
+			e.removeLocked(s, status)
+		}
+	}
+}
+
+// removeSilentlyLocked forgets s, and leaves its parked polls to time out on a log
+// that no longer grows.
+func (e *Electric) removeSilentlyLocked(s *shape) {
+	s.endLocked(http.StatusConflict)
+	e.forgetLocked(s)
+	s.silent, s.log = true, &log{writes: s.log.writes}
+}
+
+// forgetLocked takes s out of the storage, if it is still there.
+func (e *Electric) forgetLocked(s *shape) {
+	if e.handles[s.handle] != s {
 		return
 	}
-	s.gone = status
 	delete(e.handles, s.handle)
 	delete(e.tables[s.def.Table], s.def)
 	if len(e.tables[s.def.Table]) == 0 {
 		delete(e.tables, s.def.Table)
 	}
-	if !closed(s.started) {
-		s.creator.stats.Pending--
-		close(s.started)
-	}
-	if s.query != nil {
-		close(s.written)
-		s.creator.pool.cancelLocked(s.query)
-	}
 	s.log.shapes = slices.DeleteFunc(s.log.shapes, func(other *shape) bool { return other == s })
 	e.db.pruneLocked(s.def.Shape)
-	s.wakeLocked()
-}
-
-func (s *shape) wakeLocked() {
-	if s.quiet != nil {
-		s.wake()
-		s.quiet, s.wake = nil, nil
-	}
 }
 
 // A logState is a shape's log at one instant.
 type logState struct {
-	writes    []time.Time
+	writes    []write
+	position  int // the instance's
+	schema    string
 	gone      int
+	silent    bool
 	successor string
 	quiet     context.Context // ends when this state is out of date
+}
+
+// end returns the LSN of the last write, or 0.
+func (l logState) end() int {
+	if len(l.writes) == 0 {
+		return 0
+	}
+	return l.writes[len(l.writes)-1].lsn
 }
 
 func (e *Electric) state(s *shape) logState {
@@ -163,5 +217,8 @@ func (e *Electric) state(s *shape) logState {
 		s.quiet, s.wake = context.WithCancel(context.Background())
 	}
 	s.used = time.Now()
-	return logState{s.log.writes, s.gone, s.successor, s.quiet}
+	return logState{
+		writes: s.log.writes, position: e.position, schema: e.db.schemaLocked(s.def.Table),
+		gone: s.gone, silent: s.silent, successor: s.successor, quiet: s.quiet,
+	}
 }
