@@ -28,6 +28,16 @@ type Client struct {
 	Once    bool          // leaves as soon as it is up to date
 	Rate    int           // bytes a second at which it reads; 0 for no limit
 	Subsets time.Duration // how often it breaks off its poll to ask for a subset
+
+	// Asks, if set, is the shape that its URLs name. Shape is then the one that it
+	// ought to get, as when an [Authorizer] sets the where clause.
+	Asks *Shape
+	// SSE makes its live requests streams of events, to which Rate does not apply.
+	SSE bool
+	// User, if set, makes it send a bearer [Token] with a life of TokenLife. It gets
+	// one for each new request, and keeps that through the retries.
+	User      string
+	TokenLife time.Duration
 }
 
 // CrowdOptions configures a [Crowd].
@@ -44,6 +54,9 @@ type CrowdOptions struct {
 	Seed uint64
 	// KeepRows makes clients decode what they read, which rows and lags need.
 	KeepRows bool
+	// Database, if set, is what the clients' answers are checked against: see
+	// [ClientStats.FalselyCurrent]. It turns KeepRows on.
+	Database *Database
 	// OnError, if set, sees every answer that counts in [CrowdStats.Errors],
 	// with its Retry-After. Status 0 is a network error.
 	OnError func(status int, retryAfter time.Duration)
@@ -68,6 +81,7 @@ type Crowd struct {
 // NewCrowd starts the clients. [Crowd.Close] ends them.
 func NewCrowd(opts CrowdOptions, clients []Client) *Crowd {
 	opts.URL = strings.TrimSuffix(opts.URL, "/")
+	opts.KeepRows = opts.KeepRows || opts.Database != nil
 	c := &Crowd{opts: opts, transports: make(map[netip.Addr]http.RoundTripper)}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.Mark()

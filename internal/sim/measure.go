@@ -38,6 +38,28 @@ type ClientStats struct {
 	Refetches, Errors int
 	Fatal             error // why it gave up, also before the mark
 
+	// Renewals counts the 401s for an expired token that it survived.
+	Renewals int
+	// LastServed is when it sent the newest request that was answered with a 200,
+	// also before the mark.
+	LastServed struct{ Live, NonLive time.Time }
+	// Stuck says that a request or a body for which it waits has brought nothing for
+	// 60 s. A long poll is sent again before that, so only its body can be stuck.
+	Stuck bool
+	// SlowestSubset is the longest time from asking for a subset to having read it.
+	SlowestSubset time.Duration
+
+	// These three need [CrowdOptions.Database]. FalselyCurrent is the largest age of a
+	// write to its shape that it lacked after an answer had said up to date. The age is
+	// taken when the answer's headers came, or for SSE the event.
+	FalselyCurrent time.Duration
+	// OldPosition is the same for a write past the global_last_seen_lsn of a non-live
+	// answer. Only writes count that every instance running at the time had published.
+	OldPosition time.Duration
+	// OldSchema is for how long the schema that it keeps had been outdated when it sent
+	// the request that brought it. It takes a new one after each 409.
+	OldSchema time.Duration
+
 	// The rest needs [CrowdOptions.KeepRows].
 	Rows   []Row         // in order, to compare with [Electric.Rows]
 	Latest int           // the last write that it has had, to compare with [Database.Writes]
@@ -49,15 +71,17 @@ type ClientStats struct {
 
 // An account is the record of one subscriber. The crowd's mutex guards it.
 type account struct {
-	joined time.Time
-	stats  ClientStats
-	rows   map[Row]bool
+	joined   time.Time
+	stats    ClientStats
+	rows     map[Row]bool
+	hash     string // of the rows that it ought to have
+	unbroken int    // it is known to have the writes from 1 to this
 }
 
 func newAccount(s *subscriber) account {
 	a := account{joined: time.Now().Add(s.Join), stats: ClientStats{Shape: s.Shape}}
 	if s.crowd.opts.KeepRows {
-		a.rows = make(map[Row]bool)
+		a.rows, a.hash = make(map[Row]bool), definition{Shape: s.Shape}.hash()
 		for _, row := range s.Rows {
 			a.rows[row], a.stats.Latest = true, max(a.stats.Latest, row.ID)
 		}
@@ -72,7 +96,7 @@ func (c *Crowd) Mark() {
 	c.stats = CrowdStats{Clients: c.stats.Clients, ByStatus: make(map[int]int)}
 	c.marked, c.recoveries, c.lags = time.Now(), nil, nil
 	for _, s := range c.subscribers {
-		s.stats = ClientStats{Shape: s.Shape, Fatal: s.stats.Fatal, Latest: s.stats.Latest}
+		s.stats = ClientStats{Shape: s.Shape, Fatal: s.stats.Fatal, Latest: s.stats.Latest, LastServed: s.stats.LastServed}
 	}
 }
 
@@ -92,6 +116,7 @@ func (c *Crowd) Clients() []ClientStats {
 	clients := make([]ClientStats, len(c.subscribers))
 	for i, s := range c.subscribers {
 		clients[i] = s.stats
+		clients[i].Stuck = s.requestSilence.tooLong() || s.bodySilence.tooLong()
 		clients[i].Rows = slices.SortedFunc(maps.Keys(s.rows), func(a, b Row) int {
 			return cmp.Or(strings.Compare(a.Shape, b.Shape), cmp.Compare(a.ID, b.ID))
 		})
@@ -151,6 +176,9 @@ func (s *subscriber) recordRecovery() {
 }
 
 func (s *subscriber) recordRows(messages []message) {
+	if !s.crowd.opts.KeepRows {
+		return
+	}
 	s.record(func(_ *CrowdStats, own *ClientStats) {
 		for _, m := range messages {
 			if m.Value == nil {

@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/pause"
@@ -27,8 +26,9 @@ const (
 )
 
 var (
-	errWatchdog  = errors.New("no answer to a long poll")
-	errSubsetDue = errors.New("it is time for a subset")
+	errWatchdog     = errors.New("no answer to a long poll")
+	errSubsetDue    = errors.New("it is time for a subset")
+	errTokenExpired = errors.New("the token has expired")
 )
 
 // A subscriber is the state of one running [Client].
@@ -38,7 +38,9 @@ type subscriber struct {
 	crowd     *Crowd
 	transport http.RoundTripper
 	rand      *rand.Rand
-	cookies   map[string]*http.Cookie
+	cookies   []*http.Cookie
+
+	requestSilence, bodySilence silence
 
 	live            bool
 	loading         bool // has started from -1, and is not up to date yet
@@ -50,6 +52,7 @@ type subscriber struct {
 	healed          bool       // has started afresh over a stale handle, and is not up to date yet
 	reading         chan error // gives the outcome of a body that is read in the background
 	subsetDue       time.Time
+	shortStreams    int // in a row, since it last came up to date
 }
 
 type attempt struct {
@@ -70,14 +73,18 @@ func (s *subscriber) follow(ctx context.Context) error {
 		if err := s.checkFastLoop(ctx); err != nil {
 			return err
 		}
+		began := time.Now()
 		res, err := s.fetch(ctx, s.query())
 		switch {
 		case errors.Is(err, errWatchdog):
 			continue
+		case errors.Is(err, errTokenExpired):
+			s.renew(ctx)
+			continue
 		case errors.Is(err, errSubsetDue):
 			err = s.fetchSubset(ctx)
 		case err == nil:
-			err = s.receive(ctx, res)
+			err = s.receive(ctx, res, began)
 		}
 		if err != nil || s.Once && s.live {
 			return err
@@ -85,39 +92,52 @@ func (s *subscriber) follow(ctx context.Context) error {
 	}
 }
 
-// receive acts on a 2xx or a 409, and sees to it that its body is closed.
-func (s *subscriber) receive(ctx context.Context, res *http.Response) error {
+// receive acts on a 2xx or a 409 to a request whose first try was at began, and sees
+// to it that its body is closed.
+func (s *subscriber) receive(ctx context.Context, res *answer, began time.Time) error {
 	if err := s.finishReading(); err != nil {
-		res.Body.Close()
+		res.close()
 		return err
 	}
 	handle := res.Header.Get("Electric-Handle")
 	switch {
 	case res.StatusCode == http.StatusConflict:
-		discard(res)
+		res.discard()
+		if s.streams() {
+			s.streamEnded(ctx, began)
+		}
 		s.record(func(all *CrowdStats, own *ClientStats) { all.Refetches++; own.Refetches++ })
 		s.expired, s.bustCache = cmp.Or(s.Handle, s.expired), true
 		s.restart(handle)
 		return nil
 	case handle != "" && handle == s.expired:
-		res.Body.Close()
+		res.close()
 		return s.retryStale()
 	}
-	if err := s.advance(res.Header); err != nil {
-		res.Body.Close()
+	if err := s.advance(res); err != nil {
+		res.close()
 		return err
+	}
+	if s.streams() {
+		return s.readStream(ctx, res, began)
 	}
 
 	// The headers of a page that is not the last trigger the next request, so
 	// that page's body is read in the background.
-	if _, upToDate := res.Header["Electric-Up-To-Date"]; !upToDate {
+	_, upToDate := res.Header["Electric-Up-To-Date"]
+	if !upToDate && !s.live {
 		read := make(chan error, 1)
 		s.crowd.running.Go(func() { read <- s.readMessages(ctx, res) })
-		s.live, s.reading = false, read
+		s.reading = read
 		return nil
 	}
 	if err := s.readMessages(ctx, res); err != nil {
 		return err
+	}
+	if !upToDate {
+		// A live client stays live, and polls again at once. Virtual time must pass
+		// even if such answers never end.
+		return pause.For(ctx, time.Millisecond-time.Since(began))
 	}
 	s.cameUpToDate(res.Header)
 	return nil
@@ -131,17 +151,18 @@ func (s *subscriber) finishReading() error {
 	return <-s.reading
 }
 
-// restart drops the client's rows, and has it load the shape from the start.
+// restart drops the client's rows and schema, and has it load the shape from the start.
 func (s *subscriber) restart(handle string) {
 	s.Handle, s.Offset, s.cursor, s.live, s.loading, s.staleRetries = handle, "-1", "", false, true, 0
-	s.record(func(*CrowdStats, *ClientStats) { clear(s.rows) })
+	s.Schema, s.shortStreams = "", 0
+	s.record(func(*CrowdStats, *ClientStats) { clear(s.rows); s.unbroken = 0 })
 }
 
 // retryStale takes an answer with the expired handle for the work of a cache. The
 // client asks again past the cache, then starts afresh once, and then gives up.
 func (s *subscriber) retryStale() error {
 	s.record(func(all *CrowdStats, _ *ClientStats) { all.Stale++ })
-	s.live, s.bustCache = false, true
+	s.live, s.bustCache, s.shortStreams = false, true, 0
 	if s.staleRetries++; s.staleRetries <= maxStaleRetries {
 		return nil
 	}
@@ -153,7 +174,9 @@ func (s *subscriber) retryStale() error {
 	return nil
 }
 
-func (s *subscriber) advance(h http.Header) error {
+// advance takes the headers of an answer. Of the schemas, it keeps the first.
+func (s *subscriber) advance(res *answer) error {
+	h := res.Header
 	required := []string{"Electric-Handle", "Electric-Offset", "Electric-Schema"}
 	if s.live {
 		required[2] = "Electric-Cursor"
@@ -165,6 +188,11 @@ func (s *subscriber) advance(h http.Header) error {
 	}
 	s.Handle, s.Offset, s.staleRetries = h.Get("Electric-Handle"), h.Get("Electric-Offset"), 0
 	s.cursor = cmp.Or(h.Get("Electric-Cursor"), s.cursor)
+	if s.Schema == "" && h.Get("Electric-Schema") != "" {
+		s.Schema = h.Get("Electric-Schema")
+		s.auditSchema(res)
+	}
+	res.strict = strings.Contains(s.Schema, strictNote)
 	return nil
 }
 
@@ -182,10 +210,14 @@ func (s *subscriber) cameUpToDate(h http.Header) {
 // keeps its rows and goes on from the new shape's end, so it can miss writes.
 func (s *subscriber) fetchSubset(ctx context.Context) error {
 	s.live = false
-	for old := s.Handle; ; {
+	for old, began := s.Handle, time.Now(); ; {
 		query := s.query()
 		query.Set("subset__where", "true")
 		res, err := s.fetch(ctx, query)
+		if errors.Is(err, errTokenExpired) {
+			s.renew(ctx)
+			continue
+		}
 		if err != nil {
 			return err
 		}
@@ -202,7 +234,10 @@ func (s *subscriber) fetchSubset(ctx context.Context) error {
 			s.Offset = res.Header.Get("Electric-Offset")
 		}
 		s.subsetDue = time.Now().Add(s.Subsets)
-		s.record(func(all *CrowdStats, _ *ClientStats) { all.Subsets++ })
+		s.record(func(all *CrowdStats, own *ClientStats) {
+			all.Subsets++
+			own.SlowestSubset = max(own.SlowestSubset, time.Since(began))
+		})
 		return nil
 	}
 }
@@ -232,26 +267,7 @@ func (s *subscriber) checkFastLoop(ctx context.Context) error {
 		return errors.New("stuck in a fast retry loop")
 	default:
 		_ = pause.For(ctx, s.jitter(100*time.Millisecond<<s.fastLoops))
+		s.recent = nil
 	}
 	return nil
-}
-
-func (s *subscriber) query() url.Values {
-	query := url.Values{"table": {s.Table}, "offset": {s.Offset}, "log": {"full"}}
-	for key, value := range map[string]string{
-		"where": s.Where, "handle": s.Handle, "expired_handle": s.expired, "secret": s.crowd.opts.Secret,
-	} {
-		if value != "" {
-			query.Set(key, value)
-		}
-	}
-	if s.live {
-		query.Set("live", "true")
-		query.Set("cursor", s.cursor)
-	}
-	if s.bustCache {
-		query.Set("cache-buster", strconv.FormatUint(s.rand.Uint64(), 36))
-		s.bustCache = false
-	}
-	return query
 }
