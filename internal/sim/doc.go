@@ -13,6 +13,7 @@
 // [Listen] puts it on a loopback port, [Serve] a round trip away or on an in-memory
 // [Network], and [Balancer] behind a load balancer. [Electric.Sibling] and
 // [Electric.Successor] start a second instance on the same [Database].
+// An [Authorizer] checks tokens before it, and [Electric.Strike] spoils one request.
 // A [Crowd] follows shapes and retries as the real client does:
 //
 //	server, err := sim.Listen(electric)
