@@ -109,7 +109,7 @@ func playHistory(t *testing.T, r *rig, seed uint64) {
 		case n == 3 && quiet:
 			e.Stop()
 			time.Sleep(time.Second)
-			e.Start(random.IntN(2) == 0)
+			e.Start([]sim.Storage{sim.StorageKept, sim.StorageLost}[random.IntN(2)])
 		default:
 			e.Change(table)
 		}

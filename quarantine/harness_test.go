@@ -49,7 +49,9 @@ func newRig(t *testing.T, o quarantine.Options, edits ...func(*middleware.Option
 		t.Fatal(err)
 	}
 	r.electric = sim.New(simOptions)
-	r.handler = r.gate.Handler(sim.NewBalancer(r.electric))
+	// A failed shape stays for 10 ms. At this distance it has gone before the next
+	// try comes, so each try that passes creates it anew.
+	r.handler = r.gate.Handler(sim.Delay(sim.NewBalancer(r.electric), 20*time.Millisecond))
 	t.Cleanup(func() {
 		if err := r.gate.Drain(context.Background()); err != nil {
 			t.Error(err)

@@ -216,7 +216,7 @@ func TestAutoWarmsAfterARedeployThatNoClientSaw(t *testing.T) {
 			}
 			runs, epochs := len(summary(t, g.Store).Runs), int(g.Gate.Status().Epoch-before)
 			if shapes := g.electric.Stats().Shapes; shapes != 20 || runs != want || epochs != want {
-				t.Errorf("storage kept %t: got %d shapes after %d runs and %d epochs, want 20 after %d of each", storage, shapes, runs, epochs, want)
+				t.Errorf("storage kept %t: got %d shapes after %d runs and %d epochs, want 20 after %d of each", storage == sim.StorageKept, shapes, runs, epochs, want)
 			}
 		})
 	}

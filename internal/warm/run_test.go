@@ -190,7 +190,7 @@ func TestResumedRunTrustsOnlyWhatTheTargetStillHas(t *testing.T) {
 
 			report := mustRun(t, New(options(t, st, server.URL, 4)))
 			resumed := report.Run == interrupted.Run
-			if created := electric.Stats().Done; report.Warmed != 11 || created != tt.wantCreated || resumed != bool(tt.storage) {
+			if created := electric.Stats().Done; report.Warmed != 11 || created != tt.wantCreated || resumed != (tt.storage == sim.StorageKept) {
 				t.Errorf("got %+v with %d created after run %d, want %d created", report, created, interrupted.Run, tt.wantCreated)
 			}
 		})
