@@ -79,6 +79,11 @@ linters:
           deny:
             - { pkg: github.com/gatekeeper/gatekeeper/proxy, desc: imports point down }
             - { pkg: github.com/gatekeeper/gatekeeper/internal, desc: imports point down }
+        below-the-service:
+          list-mode: lax
+          files: ["**/internal/**/*.go", "!**/internal/testkit/**", "!$test"]
+          deny:
+            - { pkg: github.com/gatekeeper/gatekeeper/internal/service, desc: imports point down }
         proxy:
           list-mode: lax
           files: ["**/proxy/*.go", "!$test"]

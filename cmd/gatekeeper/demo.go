@@ -14,6 +14,7 @@ import (
 
 	"github.com/gatekeeper/gatekeeper/internal/config"
 	"github.com/gatekeeper/gatekeeper/internal/demo"
+	"github.com/gatekeeper/gatekeeper/internal/service"
 )
 
 // maxDemoClients keeps the demo, which holds both ends of three connections a
@@ -49,19 +50,25 @@ func runDemo(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	s, err := newService(cfg, logger)
+	parts, ctx := errgroup.WithContext(ctx)
+	var s *service.Service
+	s, err = service.New(service.Options{
+		Config:      cfg,
+		Logger:      logger,
+		Version:     version(),
+		MemoryLimit: memoryLimit(),
+		Redeploy:    show.Redeploy,
+		SwitchDemo:  func() error { return show.Switch(ctx, s.Shards()[0].Cutover()) },
+		Started: func(listenURL, adminURL string) {
+			parts.Go(func() error { return show.Run(ctx, listenURL, adminURL) })
+		},
+	})
 	if err != nil {
 		return err
 	}
-	defer s.close()
+	defer s.Close()
 
-	parts, ctx := errgroup.WithContext(ctx)
-	s.admin.Redeploy = show.Redeploy
-	s.admin.SwitchDemo = func() error { return show.Switch(ctx, s.shards[0].cutover) }
-	s.started = func(listenURL, adminURL string) {
-		parts.Go(func() error { return show.Run(ctx, listenURL, adminURL) })
-	}
-	parts.Go(func() error { return s.run(ctx) })
+	parts.Go(func() error { return s.Run(ctx) })
 	return parts.Wait()
 }
 

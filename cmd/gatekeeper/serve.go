@@ -2,23 +2,11 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
-	"sync"
-	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/gatekeeper/gatekeeper/internal/admin"
-	"github.com/gatekeeper/gatekeeper/internal/config"
-	"github.com/gatekeeper/gatekeeper/internal/edge"
+	"github.com/gatekeeper/gatekeeper/internal/service"
 )
-
-// lastWrites is how long answers that are already decided may take to leave,
-// once the grace is over.
-const lastWrites = time.Second
 
 func runServe(ctx context.Context, args []string) error {
 	if len(args) > 0 {
@@ -34,119 +22,14 @@ func runServe(ctx context.Context, args []string) error {
 		return err
 	}
 	tuneMemory(logger)
-	s, err := newService(cfg, logger)
+	s, err := service.New(service.Options{Config: cfg, Logger: logger, Version: version(), MemoryLimit: memoryLimit(), Hangups: hangups})
 	if err != nil {
 		return err
 	}
-	s.hangups = hangups
-	err = s.run(ctx)
-	s.close()
+	err = s.Run(ctx)
+	s.Close()
 	if err == nil {
 		logger.Info("gatekeeper stopped")
 	}
 	return err
-}
-
-// run listens and serves until ctx ends, then drains.
-func (s *service) run(ctx context.Context) error {
-	front, back, err := s.listen()
-	if err != nil {
-		return err
-	}
-	defer front.Close()
-	defer back.Close()
-
-	stop, err := s.startState(ctx)
-	if err != nil {
-		return err
-	}
-	defer stop()
-	defer s.watchUpstreams()()
-	for _, sh := range s.shards {
-		s.admin.Shards = append(s.admin.Shards, sh.forAdmin())
-	}
-	s.admin.Outside.RefusedConnections = front.Refused
-	if s.cfg.AdminPprof {
-		s.admin.Profiler = profiler()
-	}
-	operator, err := admin.New(s.admin)
-	if err != nil {
-		return err
-	}
-	defer operator.Close()
-
-	servers, ctx := errgroup.WithContext(ctx) // a listener that fails starts the drain too
-	servers.Go(func() error { return front.Serve(s.handler) })
-	servers.Go(func() error { return back.Serve(operator) })
-	s.logStart(ctx, front, back)
-	if s.started != nil {
-		s.started(front.URL(), back.URL())
-	}
-
-	for ctx.Err() == nil {
-		select {
-		case <-s.hangups:
-			s.logger.Info("SIGHUP reloads the certificate, and no setting")
-			front.ReloadCertificate()
-		case <-ctx.Done():
-		}
-	}
-	operator.Unready()
-	if errors.Is(context.Cause(ctx), errTerminated) && s.cfg.ShutdownDelay > 0 {
-		s.logger.Info("shutting down after a delay", "delay", s.cfg.ShutdownDelay.String())
-		time.Sleep(s.cfg.ShutdownDelay)
-	}
-	s.drain(front)
-	back.Close() // last, so that the drain can be watched
-	return servers.Wait()
-}
-
-// watchUpstreams checks each shard's health until stop, so also during the drain.
-func (s *service) watchUpstreams() (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var watchers sync.WaitGroup
-	for _, sh := range s.shards {
-		watchers.Go(func() { sh.gate.Watch(ctx) })
-	}
-	return func() {
-		cancel()
-		watchers.Wait()
-	}
-}
-
-// drain keeps the port open while the gate empties: a latecomer is told when
-// to return, where a refused connection would bring it back at once.
-func (s *service) drain(front *edge.Server) {
-	grace, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownGrace)
-	defer cancel()
-	end, cancel := context.WithTimeout(context.Background(), s.cfg.ShutdownGrace+lastWrites)
-	defer cancel()
-
-	front.Shed()
-	var shards sync.WaitGroup
-	for _, sh := range s.shards {
-		shards.Go(func() {
-			if err := sh.gate.Drain(grace); err != nil {
-				sh.logger.Warn("requests outlasted the grace and were cut", "grace", s.cfg.ShutdownGrace.String())
-			}
-		})
-	}
-	shards.Wait()
-	front.Shutdown(end)
-}
-
-// logStart writes the one line that tells which settings are in force.
-func (s *service) logStart(ctx context.Context, front, back *edge.Server) {
-	bound := s.cfg
-	bound.ListenAddr, bound.AdminAddr = config.Address(front.Addr()), config.Address(back.Addr())
-	exporters := "off"
-	if s.tracing != nil {
-		exporters = s.tracing.Exporters
-	}
-	attrs := append([]slog.Attr{slog.String("version", version())}, bound.Attrs()...)
-	attrs = append(attrs, slog.String("tracing", exporters))
-	if limit := memoryLimit(); limit > 0 {
-		attrs = append(attrs, slog.String("memory_limit", config.Size(limit).String()))
-	}
-	s.logger.LogAttrs(ctx, slog.LevelInfo, "gatekeeper started", attrs...)
 }

@@ -26,7 +26,7 @@ const shapesUsage = `Usage: gatekeeper shapes list            Show each shape's 
        gatekeeper shapes import FILE     Add the shapes of a file
        gatekeeper shapes forget FILE | --table NAME | --key KEY | --all
 
-Works on the shapes recorded in ` + stateURLVar + `, also while the gate runs.
+Works on the shapes recorded in ` + config.StateURLVar + `, also while the gate runs.
 Files are JSON Lines, and - is standard input or output. A line looks like:
 
   {"table":"todos","where":"owner = $1","params":["ann"]}
@@ -171,7 +171,7 @@ func (s *selection) importFile(ctx context.Context, file string) error {
 	}
 	for batch := range slices.Chunk(all, store.BatchSize) {
 		if err := s.shard.Import(ctx, batch); err != nil {
-			return fmt.Errorf("%s: %w", stateURLVar, err)
+			return fmt.Errorf("%s: %w", config.StateURLVar, err)
 		}
 	}
 	fmt.Printf("Imported %s for %s.\n", shapes(len(all)), describeShard(s.shard))
@@ -206,7 +206,7 @@ func (s *selection) forget(ctx context.Context, file string, choice shapeChoice)
 		forgotten, err = s.shard.Forget(ctx, definitions)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", stateURLVar, err)
+		return fmt.Errorf("%s: %w", config.StateURLVar, err)
 	}
 	fmt.Printf("Forgot %s.\n", shapes(forgotten))
 	return nil

@@ -2,16 +2,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/signal"
 	"syscall"
-)
 
-// errTerminated is why the context ends on SIGTERM, which comes from a
-// supervisor whose load balancer needs time to notice. SIGINT comes from a
-// person, who wants no delay.
-var errTerminated = errors.New("terminated")
+	"github.com/gatekeeper/gatekeeper/internal/service"
+)
 
 // signalContext returns a context that ends on the first SIGINT or SIGTERM. The
 // second ends the process at once, with the status that a shell would report.
@@ -21,8 +17,8 @@ func signalContext() context.Context {
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		var cause error
-		if <-signals == syscall.SIGTERM {
-			cause = errTerminated
+		if <-signals == os.Interrupt {
+			cause = service.ErrInterrupted
 		}
 		cancel(cause)
 		// Not signal.Reset: as a container's first process we would then ignore it.

@@ -40,16 +40,16 @@ func selectShard(ctx context.Context, open func(context.Context, string) (*store
 	case err != nil:
 		return nil, err
 	case cfg.StateURL == "":
-		return nil, fmt.Errorf("%s must name the store in which a gate with %s=record keeps the shapes", stateURLVar, warmVar)
+		return nil, fmt.Errorf("%s must name the store in which a gate with %s=record keeps the shapes", config.StateURLVar, config.WarmVar)
 	case cfg.Protocol != config.ProtocolElectric:
 		return nil, fmt.Errorf("recorded shapes need %sPROTOCOL=electric: only there does a read create a resource", config.Prefix)
 	}
 	s := &selection{cfg: cfg, logger: logger}
 	if s.store, err = open(ctx, string(cfg.StateURL)); err != nil {
-		return nil, fmt.Errorf("%s: %w", stateURLVar, err)
+		return nil, fmt.Errorf("%s: %w", config.StateURLVar, err)
 	}
 	if s.others, err = s.store.Shards(ctx); err != nil {
-		err = fmt.Errorf("%s: %w", stateURLVar, err)
+		err = fmt.Errorf("%s: %w", config.StateURLVar, err)
 	} else {
 		err = s.choose(ctx, strings.TrimSpace(upstream))
 	}
@@ -90,7 +90,7 @@ func (s *selection) choose(ctx context.Context, upstream string) error {
 		s.shard = store.Listing{Shard: s.store.Shard(name, url), Name: name, URL: url}
 		id, err := s.shard.Find(ctx)
 		if err != nil {
-			return fmt.Errorf("%s: %w", stateURLVar, err)
+			return fmt.Errorf("%s: %w", config.StateURLVar, err)
 		}
 		matches = func(l store.Listing) bool { return l.ID == id }
 	}
@@ -119,11 +119,11 @@ func (s *selection) needShapes() error {
 	case s.shard.Unrecorded != "":
 		return fmt.Errorf("%s: its gate leaves out %s", text, s.shard.Unrecorded)
 	case s.shard.ID != 0:
-		return fmt.Errorf("%s: its gate needs %s=record or auto, and must have served a client within %sWARM_EXPIRY", text, warmVar, config.Prefix)
+		return fmt.Errorf("%s: its gate needs %s=record or auto, and must have served a client within %sWARM_EXPIRY", text, config.WarmVar, config.Prefix)
 	case others != "":
 		return fmt.Errorf("%s: choose an upstream that the store knows with --upstream%s", text, others)
 	}
-	return fmt.Errorf("%s: check that %s names the store of a gate with %s=record or auto", text, stateURLVar, warmVar)
+	return fmt.Errorf("%s: check that %s names the store of a gate with %s=record or auto", text, config.StateURLVar, config.WarmVar)
 }
 
 // describeOthers returns a line for each of the other shards that has shapes.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/config"
+	"github.com/gatekeeper/gatekeeper/internal/service"
 	"github.com/gatekeeper/gatekeeper/internal/store"
 	"github.com/gatekeeper/gatekeeper/internal/warm"
 )
@@ -19,7 +20,7 @@ import (
 const warmUsage = `Usage: gatekeeper warm --target URL [--upstream NAME] [--restart]
        gatekeeper warm --dry-run [--upstream NAME]
 
-Creates the shapes recorded in ` + stateURLVar + ` on an Electric, the most used and
+Creates the shapes recorded in ` + config.StateURLVar + ` on an Electric, the most used and
 the cheapest first, and fails unless all end warm.
 Run again, it resumes an unfinished run. It reads the gate's settings,
 such as ` + config.Prefix + `WARM_SECRET and ` + config.Prefix + `INITIAL_LIMIT.
@@ -57,31 +58,31 @@ func runWarm(ctx context.Context, args []string) error {
 	if err != nil {
 		return fmt.Errorf("--target %w", err)
 	}
-	sh, err := newLoneShard(s.cfg, config.Upstream{Name: s.shard.Name, URL: u}, s.logger)
+	sh, err := service.NewLoneShard(s.cfg, config.Upstream{Name: s.shard.Name, URL: u}, s.logger)
 	if err != nil {
 		return err
 	}
-	defer sh.close()
-	opts := sh.warmOptions(s.shard.Shard)
+	defer sh.Close()
+	opts := sh.WarmOptions(s.shard.Shard)
 	if live, err := config.ParseUpstream(s.shard.URL); err == nil { // No gate may have used the store yet.
-		p, err := sh.newProxy(live)
+		p, err := sh.NewProxy(live)
 		if err != nil {
 			return err
 		}
 		defer p.Close()
 		opts.Live = p
 	}
-	return sh.warm(ctx, opts, *restart)
+	return warmTarget(ctx, opts, *restart)
 }
 
-func (sh *shard) warm(ctx context.Context, opts warm.Options, restart bool) error {
+func warmTarget(ctx context.Context, opts warm.Options, restart bool) error {
 	if restart {
 		if err := opts.Store.Restart(ctx, opts.Target); err != nil {
 			return err
 		}
 	}
 	// A gate waits for a creation's headers even when its client has left.
-	defer context.AfterFunc(ctx, func() { _ = sh.gate.Drain(ctx) })()
+	defer context.AfterFunc(ctx, func() { _ = opts.Gate.Drain(ctx) })()
 
 	start := time.Now()
 	display := newWarmDisplay(os.Stdout)

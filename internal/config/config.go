@@ -20,6 +20,12 @@ import (
 // Prefix starts the name of every setting.
 const Prefix = "GATEKEEPER_"
 
+// These are the names of the settings that both the service and the commands mention.
+const (
+	StateURLVar = Prefix + "STATE_URL"
+	WarmVar     = Prefix + "WARM"
+)
+
 // The values of Config.Protocol.
 const (
 	ProtocolElectric       = "electric"

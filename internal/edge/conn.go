@@ -25,9 +25,9 @@ type conn struct {
 	busy     atomic.Bool // it is not waiting for a request
 }
 
-func newConn(socket *net.TCPConn, l *listener) *conn {
+func newConn(socket net.Conn, l *listener) *conn {
 	c := &conn{Conn: socket, listener: l}
-	c.meter.BindConn(socket)
+	c.meter.BindConn(c.socket())
 	c.unwatch = l.monitor.Watch(&c.meter, c.reset)
 	return c
 }
@@ -47,7 +47,13 @@ func (c *conn) Write(p []byte) (int, error) { return c.meter.Write(c.Conn, p) }
 
 // CloseWrite lets net/http end its side first, so that the client can still
 // read an answer to a request that was not read to its end.
-func (c *conn) CloseWrite() error { return c.socket().CloseWrite() }
+func (c *conn) CloseWrite() error {
+	half, ok := c.Conn.(interface{ CloseWrite() error })
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	return half.CloseWrite()
+}
 
 func (c *conn) Close() error {
 	if c.closed.CompareAndSwap(false, true) {
@@ -60,11 +66,23 @@ func (c *conn) Close() error {
 // reset ends the connection as failed. It also frees the unsent bytes, which the
 // kernel would keep for minutes.
 func (c *conn) reset() {
-	_ = c.socket().SetLinger(0)
+	c.setLinger(0)
 	_ = c.Conn.Close()
 }
 
-func (c *conn) socket() *net.TCPConn { return c.Conn.(*net.TCPConn) }
+// setLinger is [net.TCPConn.SetLinger]. Other connections have only one way to close.
+func (c *conn) setLinger(seconds int) {
+	socket := c.socket()
+	if socket != nil {
+		_ = socket.SetLinger(seconds)
+	}
+}
+
+// socket returns nil if the connection is not one of the kernel's TCP sockets.
+func (c *conn) socket() *net.TCPConn {
+	socket, _ := c.Conn.(*net.TCPConn)
+	return socket
+}
 
 func (c *conn) excess() bool { return c.expiry != nil }
 

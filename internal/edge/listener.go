@@ -15,7 +15,7 @@ const excessLife = 2 * time.Second
 
 // A listener counts its connections, and watches what is written to them.
 type listener struct {
-	*net.TCPListener
+	net.Listener
 	opts    *Options
 	monitor *stall.Monitor
 
@@ -23,10 +23,10 @@ type listener struct {
 	warning               rate.Sometimes
 }
 
-func newListener(socket *net.TCPListener, opts *Options) *listener {
+func newListener(socket net.Listener, opts *Options) *listener {
 	return &listener{
-		TCPListener: socket,
-		opts:        opts,
+		Listener: socket,
+		opts:     opts,
 		// The gate cuts a stalled holder at StallTimeout. Coming a little later
 		// leaves that to the gate, which can say why the permit ended.
 		monitor: stall.NewMonitor(opts.StallTimeout + opts.StallTimeout/2),
@@ -38,7 +38,7 @@ func newListener(socket *net.TCPListener, opts *Options) *listener {
 // with no answer. Only one goroutine calls it.
 func (l *listener) Accept() (net.Conn, error) {
 	for {
-		socket, err := l.AcceptTCP()
+		socket, err := l.Listener.Accept()
 		if err != nil {
 			return nil, err
 		}

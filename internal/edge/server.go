@@ -33,10 +33,11 @@ const (
 // progress is not seen, and it may be behind megabytes for a slow client.
 const lastBytesFactor = 20
 
-// Options configures a Server. All but Certificate, Budget and MinBodyRate must be set.
+// Options configures a Server. All but Listen, Certificate, Budget and MinBodyRate must be set.
 type Options struct {
 	Addr        string
-	Certificate *Certificate // nil serves HTTP/1.1, and HTTP/2 by prior knowledge, in the clear
+	Listen      func(addr string) (net.Listener, error) // nil listens on TCP
+	Certificate *Certificate                            // nil serves HTTP/1.1, and HTTP/2 by prior knowledge, in the clear
 	Logger      *slog.Logger
 
 	Budget         *Budget // what its connections draw on, if anything; more get 503
@@ -66,12 +67,15 @@ type Server struct {
 
 // Listen binds opts.Addr. Connections queue until Serve is called.
 func Listen(opts Options) (*Server, error) {
-	socket, err := net.Listen("tcp", opts.Addr)
+	if opts.Listen == nil {
+		opts.Listen = func(addr string) (net.Listener, error) { return net.Listen("tcp", addr) }
+	}
+	socket, err := opts.Listen(opts.Addr)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{opts: opts}
-	s.listener = newListener(socket.(*net.TCPListener), &s.opts)
+	s.listener = newListener(socket, &s.opts)
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(opts.Certificate != nil)
@@ -188,12 +192,12 @@ func (s *Server) serveStream(w http.ResponseWriter, r *http.Request) {
 // the handler has returned, any close is a reset, even that of a killed process.
 func (s *Server) serveUnframed(w http.ResponseWriter, r *http.Request) {
 	c, whole := connOf(r.Context()), false
-	_ = c.socket().SetLinger(0)
+	c.setLinger(0)
 	s.unframed.Store(c, nil)
 	defer func() {
 		s.unframed.Delete(c)
 		if whole {
-			_ = c.socket().SetLinger(-1)
+			c.setLinger(-1)
 		} else {
 			c.reset() // before TLS announces an orderly close
 		}

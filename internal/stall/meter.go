@@ -50,7 +50,7 @@ func (m *Meter) Bind(r *http.Request) {
 	m.socket, m.http2 = socket{ctx: r.Context(), remote: r.RemoteAddr}, r.ProtoMajor == 2
 }
 
-// BindConn says that the writes go to c.
+// BindConn says that the writes go to c, or to no socket if c is nil.
 func (m *Meter) BindConn(c *net.TCPConn) { m.socket = socket{conn: c} }
 
 // Write writes p to w, in pieces.

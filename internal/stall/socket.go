@@ -25,7 +25,7 @@ type tcpState struct {
 type connKey struct{}
 
 // WithConn returns a context for the requests that arrive on c. Without it, a
-// meter finds their socket by its addresses.
+// meter finds their socket by its addresses. A nil c says that they have no socket.
 func WithConn(ctx context.Context, c *net.TCPConn) context.Context {
 	return context.WithValue(ctx, connKey{}, c)
 }
@@ -40,6 +40,9 @@ func (s *socket) state() (tcpState, error) {
 		return tcpState{}, nil
 	}
 	if c, ok := s.ctx.Value(connKey{}).(*net.TCPConn); ok {
+		if c == nil {
+			return tcpState{}, nil
+		}
 		return connState(c)
 	}
 	local, ok := s.ctx.Value(http.LocalAddrContextKey).(*net.TCPAddr)

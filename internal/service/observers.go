@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"log/slog"
@@ -16,7 +16,7 @@ import (
 // observers returns the layers that trace and log each request of sh, which is nil
 // for the requests that have no shard. It leaves out those that the settings do
 // not ask for, since each costs every parked poll some stack.
-func observers(cfg config.Config, tr *tracing.Tracing, logger *slog.Logger, sh *shard) (chi.Middlewares, error) {
+func observers(cfg config.Config, tr *tracing.Tracing, logger *slog.Logger, sh *Shard) (chi.Middlewares, error) {
 	var layers chi.Middlewares
 	if tr != nil {
 		address, err := middleware.ClientIdentity("", cfg.TrustedProxies)
@@ -36,7 +36,7 @@ func observers(cfg config.Config, tr *tracing.Tracing, logger *slog.Logger, sh *
 
 // spanAttributes repeats on the server span what the gate puts on its own, which a
 // request that is refused or shares an answer does not have.
-func spanAttributes(r *http.Request, sh *shard) []attribute.KeyValue {
+func spanAttributes(r *http.Request, sh *Shard) []attribute.KeyValue {
 	attrs := make([]attribute.KeyValue, 0, 3)
 	if id := middleware.RequestID(r); id != "" {
 		attrs = append(attrs, attribute.String("gatekeeper.request_id", id))

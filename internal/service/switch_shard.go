@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"net/url"
@@ -9,7 +9,7 @@ import (
 )
 
 // newCutover returns the owner of the shard's proxies.
-func (sh *shard) newCutover() (*cutover.Controller, error) {
+func (sh *Shard) newCutover() (*cutover.Controller, error) {
 	setting := config.Prefix + "UPSTREAM_URL"
 	if sh.name != "" {
 		setting = sh.name + " in " + config.Prefix + "UPSTREAMS"
@@ -18,7 +18,7 @@ func (sh *shard) newCutover() (*cutover.Controller, error) {
 		Configured: sh.url,
 		Setting:    setting,
 		Logger:     sh.logger,
-		Connect:    func(u *url.URL) (cutover.Proxy, error) { return sh.newProxy(u) },
+		Connect:    func(u *url.URL) (cutover.Proxy, error) { return sh.NewProxy(u) },
 		Parse: func(text string) (*url.URL, error) {
 			u, err := config.ParseUpstream(text)
 			if err != nil {
@@ -30,7 +30,7 @@ func (sh *shard) newCutover() (*cutover.Controller, error) {
 }
 
 // cutoverParts takes nil records from a gate that has no store.
-func (sh *shard) cutoverParts(records *store.Shard) cutover.Parts {
+func (sh *Shard) cutoverParts(records *store.Shard) cutover.Parts {
 	return cutover.Parts{
 		Gate:     sh.gate,
 		Store:    records,

@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/config"
 	"github.com/gatekeeper/gatekeeper/internal/cutover"
 	"github.com/gatekeeper/gatekeeper/internal/diagnosis"
+	"github.com/gatekeeper/gatekeeper/internal/edge"
 	"github.com/gatekeeper/gatekeeper/internal/fleet"
 	"github.com/gatekeeper/gatekeeper/internal/tracing"
 	"github.com/gatekeeper/gatekeeper/internal/warm"
@@ -26,14 +28,17 @@ import (
 	"github.com/gatekeeper/gatekeeper/telemetry"
 )
 
-// A shard is the chain in front of one upstream: collapser, gate and proxy.
-type shard struct {
+// A Shard is the chain in front of one upstream: collapser, gate and proxy.
+type Shard struct {
 	name     string   // "" for the upstream of UPSTREAM_URL
 	url      *url.URL // as configured; a switch may have moved on from it
 	cfg      config.Config
 	logger   *slog.Logger          // names the shard
 	registry prometheus.Registerer // names the shard
 	tracing  *tracing.Tracing      // nil when nothing is exported
+
+	descriptors *edge.Budget
+	dial        func(ctx context.Context, network, addr string) (net.Conn, error) // nil for the real network
 
 	cutover    *cutover.Controller // owns the proxies
 	quarantine *quarantine.Policy
@@ -51,8 +56,8 @@ type shard struct {
 }
 
 // newShard builds the chain for u. It sends no request.
-func (s *service) newShard(u config.Upstream) (*shard, error) {
-	sh := &shard{name: u.Name, url: u.URL, cfg: s.cfg, logger: s.logger, tracing: s.tracing}
+func (s *Service) newShard(u config.Upstream) (*Shard, error) {
+	sh := &Shard{name: u.Name, url: u.URL, cfg: s.cfg, logger: s.logger, tracing: s.tracing, descriptors: s.descriptors, dial: s.opts.Dial}
 	sh.registry = telemetry.ForUpstream(s.registry, u.Name)
 	if u.Name != "" {
 		sh.logger = s.logger.With("upstream", u.Name)
@@ -60,22 +65,38 @@ func (s *service) newShard(u config.Upstream) (*shard, error) {
 	return sh, sh.build(sh.buildGate, sh.buildCollapser, sh.instrument, sh.buildHandler)
 }
 
-// newLoneShard builds only a gate and its proxy, for a command that sends
+// NewLoneShard builds only a gate and its proxy, for a command that sends
 // requests of its own and reports on them. The logger is told why the proxy
 // cannot connect, and nothing else.
-func newLoneShard(cfg config.Config, u config.Upstream, logger *slog.Logger) (*shard, error) {
-	sh := &shard{name: u.Name, url: u.URL, cfg: cfg, logger: logger}
+func NewLoneShard(cfg config.Config, u config.Upstream, logger *slog.Logger) (*Shard, error) {
+	sh := &Shard{name: u.Name, url: u.URL, cfg: cfg, logger: logger, descriptors: edge.NewBudget(edge.FileLimit())}
 	return sh, sh.build(sh.buildGate)
 }
 
-// newProxy returns a proxy to any instance of the shard's upstream.
-func (sh *shard) newProxy(target *url.URL) (*proxy.Proxy, error) {
+// Name returns the shard's name, which is "" for the upstream of UPSTREAM_URL.
+func (sh *Shard) Name() string { return sh.name }
+
+// Gate returns the shard's gate.
+func (sh *Shard) Gate() *middleware.Gate { return sh.gate }
+
+// Collapser returns the shard's collapser, or nil if nothing is shared.
+func (sh *Shard) Collapser() *collapse.Collapser { return sh.collapser }
+
+// Cutover returns the controller that moves the shard to another instance.
+func (sh *Shard) Cutover() *cutover.Controller { return sh.cutover }
+
+// Close ends a lone shard. A service closes its own.
+func (sh *Shard) Close() { sh.close() }
+
+// NewProxy returns a proxy to any instance of the shard's upstream.
+func (sh *Shard) NewProxy(target *url.URL) (*proxy.Proxy, error) {
 	opts := proxy.Options{
 		Upstream:        target,
 		ResponseTimeout: sh.cfg.ResponseTimeout,
 		TrustedProxies:  sh.cfg.TrustedProxies,
 		Logger:          sh.logger,
-		Budget:          descriptors,
+		Dial:            sh.dial,
+		Budget:          sh.descriptors,
 	}
 	if sh.tracing != nil {
 		opts.Propagator = sh.tracing.Propagator
@@ -90,7 +111,7 @@ func (sh *shard) newProxy(target *url.URL) (*proxy.Proxy, error) {
 	return proxy.New(opts)
 }
 
-func (sh *shard) forAdmin() admin.Shard {
+func (sh *Shard) forAdmin() admin.Shard {
 	return admin.Shard{
 		Name:       sh.name,
 		Gate:       sh.gate,
@@ -103,7 +124,7 @@ func (sh *shard) forAdmin() admin.Shard {
 	}
 }
 
-func (sh *shard) buildGate() (err error) {
+func (sh *Shard) buildGate() (err error) {
 	if sh.cutover, err = sh.newCutover(); err != nil {
 		return err
 	}
@@ -131,7 +152,7 @@ func (sh *shard) buildGate() (err error) {
 	return nil
 }
 
-func (sh *shard) buildCollapser() (err error) {
+func (sh *Shard) buildCollapser() (err error) {
 	if !sh.cfg.Collapse || sh.cfg.DryRun {
 		return nil
 	}
@@ -139,7 +160,7 @@ func (sh *shard) buildCollapser() (err error) {
 	return err
 }
 
-func (sh *shard) instrument() error {
+func (sh *Shard) instrument() error {
 	sh.onClose(telemetry.Log(sh.gate, sh.logger))
 	err := errors.Join(telemetry.Instrument(sh.gate, sh.registry), telemetry.InstrumentQuarantine(sh.quarantine, sh.registry))
 	if err != nil || sh.collapser == nil {
@@ -148,7 +169,7 @@ func (sh *shard) instrument() error {
 	return telemetry.InstrumentCollapser(sh.collapser, sh.registry)
 }
 
-func (sh *shard) buildHandler() error {
+func (sh *Shard) buildHandler() error {
 	layers, err := observers(sh.cfg, sh.tracing, sh.logger, sh)
 	sh.traffic = diagnosis.NewTraffic(sh.gate, sh.cfg.TrustedProxies)
 	layers = append(layers, sh.traffic.Handler)

@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 
 // startFleet shares the gate's limits with the other replicas of its fleet, if it
 // has one. Call stop after the drain, so that the share goes back unused.
-func (sh *shard) startFleet(ctx context.Context, records *store.Shard) (stop func(), err error) {
+func (sh *Shard) startFleet(ctx context.Context, records *store.Shard) (stop func(), err error) {
 	if sh.cfg.Fleet == "" {
 		return func() {}, nil
 	}

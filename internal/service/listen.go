@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"fmt"
@@ -12,19 +12,16 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/edge"
 )
 
-// descriptors is shared by the clients' listener and every proxy, as the limit on
-// open files is the whole process's.
-var descriptors = edge.NewBudget(edge.FileLimit())
-
 // listen binds the clients' address and the admin address.
-func (s *service) listen() (front, back *edge.Server, err error) {
+func (s *Service) listen() (front, back *edge.Server, err error) {
 	cfg := s.cfg
 	opts := edge.Options{
 		Addr:           string(cfg.ListenAddr),
+		Listen:         s.opts.Listen,
 		Logger:         s.logger,
-		Budget:         descriptors,
+		Budget:         s.descriptors,
 		MaxConnections: s.connectionLimit(),
-		MaxRefused:     descriptors.RefusedConnections(),
+		MaxRefused:     s.descriptors.RefusedConnections(),
 		MaxHeaderSize:  int(cfg.MaxHeaderSize),
 		MaxBodySize:    int64(cfg.MaxBodySize),
 		HeaderTimeout:  cfg.HeaderTimeout,
@@ -46,9 +43,10 @@ func (s *service) listen() (front, back *edge.Server, err error) {
 	// clients can lock the operator out.
 	back, err = edge.Listen(edge.Options{
 		Addr:           string(cfg.AdminAddr),
+		Listen:         s.opts.Listen,
 		Logger:         s.logger,
-		MaxConnections: descriptors.AdminConnections(),
-		MaxRefused:     descriptors.RefusedConnections(),
+		MaxConnections: s.descriptors.AdminConnections(),
+		MaxRefused:     s.descriptors.RefusedConnections(),
 		MaxHeaderSize:  64 << 10,
 		MaxBodySize:    1 << 20,
 		HeaderTimeout:  10 * time.Second,
@@ -67,10 +65,10 @@ func (s *service) listen() (front, back *edge.Server, err error) {
 
 // connectionLimit returns MAX_CONNECTIONS, or fewer if the process may not open
 // that many files, and then warns.
-func (s *service) connectionLimit() int {
+func (s *Service) connectionLimit() int {
 	permits := (s.cfg.InitialLimit + s.cfg.ExistingLimit + s.cfg.SubsetLimit) * len(s.shards)
-	files := descriptors.Files()
-	limit, needed := descriptors.Fit(s.cfg.MaxConnections, permits)
+	files := s.descriptors.Files()
+	limit, needed := s.descriptors.Fit(s.cfg.MaxConnections, permits)
 	if files < needed {
 		s.logger.Warn("the limit on open files is too low for the settings; raise it (ulimit -n, LimitNOFILE) or lower GATEKEEPER_MAX_CONNECTIONS",
 			"file_limit", files, "files_needed", needed, "connection_limit", limit)
@@ -78,7 +76,7 @@ func (s *service) connectionLimit() int {
 	return limit
 }
 
-func (s *service) instrumentListener(front *edge.Server, limit int) {
+func (s *Service) instrumentListener(front *edge.Server, limit int) {
 	s.registry.MustRegister(
 		prometheus.NewGaugeFunc(
 			prometheus.GaugeOpts{Name: "gatekeeper_connections", Help: "Open client connections."},

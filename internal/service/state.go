@@ -1,4 +1,4 @@
-package main
+package service
 
 import (
 	"cmp"
@@ -12,30 +12,25 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/warm"
 )
 
-const (
-	stateURLVar = config.Prefix + "STATE_URL"
-	warmVar     = config.Prefix + "WARM"
-)
-
 // startState opens the store, if there is one, and starts all that uses it.
 // Call stop after the drain.
-func (s *service) startState(ctx context.Context) (stop func(), err error) {
+func (s *Service) startState(ctx context.Context) (stop func(), err error) {
 	switch s.cfg.Warm {
 	case config.WarmOff:
-		s.logger.Info("recording, cleaning and automatic warming are off", "setting", warmVar)
+		s.logger.Info("recording, cleaning and automatic warming are off", "setting", config.WarmVar)
 	case config.WarmRecord:
-		s.logger.Info("automatic warming is off", "setting", warmVar)
+		s.logger.Info("automatic warming is off", "setting", config.WarmVar)
 	}
 	if s.cfg.StateURL == "" {
-		return s.startShards(ctx, func(*shard) *store.Shard { return nil })
+		return s.startShards(ctx, func(*Shard) *store.Shard { return nil })
 	}
 	st, err := store.Open(ctx, string(s.cfg.StateURL))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", stateURLVar, err)
+		return nil, fmt.Errorf("%s: %w", config.StateURLVar, err)
 	}
-	stopShards, err := s.startShards(ctx, func(sh *shard) *store.Shard { return st.Shard(sh.name, sh.url.String()) })
+	stopShards, err := s.startShards(ctx, func(sh *Shard) *store.Shard { return st.Shard(sh.name, sh.url.String()) })
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", stateURLVar, err), st.Close())
+		return nil, errors.Join(fmt.Errorf("%s: %w", config.StateURLVar, err), st.Close())
 	}
 	return func() {
 		stopShards()
@@ -47,7 +42,7 @@ func (s *service) startState(ctx context.Context) (stop func(), err error) {
 
 // startShards starts them side by side, and stops them so, since each may wait
 // seconds for a silent database.
-func (s *service) startShards(ctx context.Context, records func(*shard) *store.Shard) (stop func(), err error) {
+func (s *Service) startShards(ctx context.Context, records func(*Shard) *store.Shard) (stop func(), err error) {
 	var (
 		stops = make([]func(), len(s.shards))
 		errs  = make([]error, len(s.shards))
@@ -73,7 +68,7 @@ func (s *service) startShards(ctx context.Context, records func(*shard) *store.S
 }
 
 // startState takes nil records from a gate that has no store.
-func (sh *shard) startState(ctx context.Context, records *store.Shard) (stop func(), err error) {
+func (sh *Shard) startState(ctx context.Context, records *store.Shard) (stop func(), err error) {
 	// First, since the store may name another instance than the settings do.
 	if err := sh.cutover.Start(ctx, sh.cutoverParts(records)); err != nil {
 		return nil, err
@@ -96,11 +91,11 @@ func (sh *shard) startState(ctx context.Context, records *store.Shard) (stop fun
 
 // startWarming records until stop, so that the drain's last requests count. It
 // warms only until ctx ends: a gate that is leaving hands its run to another.
-func (sh *shard) startWarming(ctx context.Context, records *store.Shard) (stop func()) {
+func (sh *Shard) startWarming(ctx context.Context, records *store.Shard) (stop func()) {
 	if sh.cfg.Warm == config.WarmOff {
 		return func() {}
 	}
-	opts := sh.warmOptions(records)
+	opts := sh.WarmOptions(records)
 	opts.Serving = sh.serving
 	recorder := warm.NewRecorder(opts)
 	opts.LastUse = recorder.LastUse
@@ -124,14 +119,15 @@ func (sh *shard) startWarming(ctx context.Context, records *store.Shard) (stop f
 }
 
 // serving returns the URL of the instance in use, or "" during a switch.
-func (sh *shard) serving() string {
+func (sh *Shard) serving() string {
 	if sh.gate.SwitchStatus().Phase.Active() {
 		return ""
 	}
 	return sh.cutover.Upstream().String()
 }
 
-func (sh *shard) warmOptions(records *store.Shard) warm.Options {
+// WarmOptions returns the options for warming the shard's upstream from records.
+func (sh *Shard) WarmOptions(records *store.Shard) warm.Options {
 	return warm.Options{
 		Store:      records,
 		Logger:     sh.logger,
