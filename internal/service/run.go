@@ -18,7 +18,7 @@ import (
 // once the grace is over.
 const lastWrites = time.Second
 
-// ErrInterrupted, as the cause with which Run's context ends, skips SHUTDOWN_DELAY.
+// ErrInterrupted skips SHUTDOWN_DELAY if it is the cause with which Run's context ends.
 // That delay is for a load balancer to notice, and a person at a terminal wants none.
 var ErrInterrupted = errors.New("interrupted")
 
