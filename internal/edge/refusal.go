@@ -18,3 +18,11 @@ func refuseBody(w http.ResponseWriter, r *http.Request, limit int64) {
 		Message: fmt.Sprintf("a request's body may have at most %d bytes", limit),
 	})
 }
+
+func refuseHeaders(w http.ResponseWriter, r *http.Request, limit int) {
+	dropHeaders(r) // first, since an answer repeats the Origin, which may be the large one
+	reply.Error(w, r, reply.Answer{
+		Status: http.StatusRequestHeaderFieldsTooLarge, Code: "headers_too_large",
+		Message: fmt.Sprintf("a request's URL and headers may have at most %d bytes", limit),
+	})
+}

@@ -106,6 +106,7 @@ func Listen(opts Options) (*Server, error) {
 		s.Close()
 		return nil, err
 	}
+	decodePastLimit(s.server)
 	return s, nil
 }
 
@@ -184,7 +185,11 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) serveStream(w http.ResponseWriter, r *http.Request) {
 	stream := newStream(w, r, s.listener.monitor)
 	defer stream.detach()
-	s.serveLimited(stream, r)
+	if headerSize(r) > s.opts.MaxHeaderSize {
+		refuseHeaders(stream, r, s.opts.MaxHeaderSize)
+	} else {
+		s.serveLimited(stream, r)
+	}
 	stream.finish(lastBytesFactor * s.opts.StallTimeout)
 }
 
