@@ -165,9 +165,9 @@ func relay(c *conn, w http.ResponseWriter, r *http.Request, resp *http.Response)
 
 // copyHeader adds the end-to-end fields of src to dst, which takes them over.
 func copyHeader(dst, src http.Header) {
-	connection, merge := src["Connection"], len(dst) > 0
+	hop, merge := hopByHopOf(src), len(dst) > 0
 	for name, values := range src {
-		if hopByHop(name, connection) {
+		if hop.has(name) {
 			continue
 		}
 		if merge {

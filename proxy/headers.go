@@ -17,13 +17,13 @@ import (
 // for those that frame it.
 func (p *Proxy) upstreamHeaders(r *http.Request, add func(name, value string)) {
 	peer, _, _ := net.SplitHostPort(r.RemoteAddr)
-	trusted, connection := p.trusts(r), r.Header["Connection"]
+	trusted, hop := p.trusts(r), hopByHopOf(r.Header)
 	trace := p.traceHeaders(r)
 
 	var forwardedFor []string
 	for name, values := range r.Header {
 		switch {
-		case len(values) == 0, name == "Host", name == "Content-Length", hopByHop(name, connection):
+		case len(values) == 0, name == "Host", name == "Content-Length", hop.has(name):
 		case forwarding(name) && !trusted, name == "X-Forwarded-Host", name == "X-Forwarded-Proto":
 		case name == "X-Forwarded-For":
 			forwardedFor = slices.Clip(values)
@@ -87,16 +87,6 @@ func (p *Proxy) trusts(r *http.Request) bool {
 // forwarding reports whether a header is a proxy's word on who the client is.
 func forwarding(name string) bool {
 	return strings.HasPrefix(name, "X-Forwarded-") || name == "Forwarded" || name == "X-Real-Ip"
-}
-
-// hopByHop reports whether a header is meant for one connection only.
-func hopByHop(name string, connection []string) bool {
-	switch name {
-	case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
-		"Te", "Trailer", "Transfer-Encoding", "Upgrade":
-		return true
-	}
-	return len(connection) > 0 && httpguts.HeaderValuesContainsToken(connection, name)
 }
 
 // wantsWebSocket reports whether r asks for the one upgrade that is passed on. Any
