@@ -191,10 +191,16 @@ func numbered(n int) []string {
 }
 
 func BenchmarkAmong100Shards(b *testing.B) {
-	for _, rule := range []string{"header:x-shard", "param:db", "host", "shape"} {
-		b.Run(rule, func(b *testing.B) {
-			rt := newRouter(b, rule, numbered(100)...)
-			r := request(http.MethodGet, "http://s42.example.com/v1/shape?db=s42&handle=1-1700000000&offset=0_0&table=todos&where=owner%3D7", "X-Shard: s42")
+	for _, c := range []struct{ name, rule, extra string }{
+		{"header", "header:x-shard", ""},
+		{"param", "param:db", "db=s42&"},
+		{"host", "host", ""},
+		{"shape", "shape", ""},
+		{"shape with an unknown parameter", "shape", "db=s42&"},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			rt := newRouter(b, c.rule, numbered(100)...)
+			r := request(http.MethodGet, "http://s42.example.com/v1/shape?"+c.extra+"handle=1-1700000000&offset=0_0&table=todos&where=owner%3D7", "X-Shard: s42")
 			w := new(httptest.ResponseRecorder) // with no body to grow
 			b.ReportAllocs()
 			for b.Loop() {

@@ -18,13 +18,14 @@ const slots = 1 << 16
 // A change to this arithmetic would move every user's shapes in an upgrade.
 type shapeTable struct {
 	protocol protocol.Protocol
+	params   paramFilter
 	headers  []string
 	shards   []Shard
 	owners   [slots]uint16 // indexes in shards
 }
 
 func newShapeTable(opts Options) *shapeTable {
-	t := &shapeTable{protocol: opts.Protocol, shards: opts.Shards}
+	t := &shapeTable{protocol: opts.Protocol, params: newParamFilter(), shards: opts.Shards}
 	for _, name := range opts.KeyHeaders {
 		if name = http.CanonicalHeaderKey(name); name != "Authorization" && name != "Cookie" {
 			t.headers = append(t.headers, name)
@@ -48,6 +49,11 @@ func newShapeTable(opts Options) *shapeTable {
 // Credentials stay out of the hash, even where they are part of the gate's key.
 // A client whose token is renewed would otherwise move among the shards, and
 // Electric's gives up when it meets a handle that it has seen expire.
+//
+// For the same reason, the parameters that Electric ignores stay out once a request
+// names its table. The gate's key must hold them, because two shapes may never share
+// a key, but any two may share a shard. Without a table, something further in
+// chooses the shape, and any parameter may be what it goes by.
 func (t *shapeTable) shardOf(r *http.Request) *Shard {
 	anonymous := r
 	if r.Header["Authorization"] != nil || r.Header["Cookie"] != nil {
@@ -56,6 +62,11 @@ func (t *shapeTable) shardOf(r *http.Request) *Shard {
 	shape := t.protocol.Identify(anonymous)
 	if shape.Kind == protocol.Pass {
 		return nil
+	}
+	if shape.Table != "" && t.params.hasUnknown(r.URL.RawQuery) { // only Electric has tables
+		known := *r.URL
+		known.RawQuery = t.params.defining(r.URL.RawQuery)
+		shape = t.protocol.Identify(&http.Request{Method: r.Method, URL: &known})
 	}
 	if t.headers != nil {
 		shape.Key = shape.Key.WithHeaders(r, t.headers...)
