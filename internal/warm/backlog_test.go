@@ -3,8 +3,10 @@ package warm
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -58,8 +60,17 @@ func TestBacklogOrder(t *testing.T) {
 func TestRunWarmsInTheOrderOfClients(t *testing.T) {
 	pgtest.OnBoth(t, func(t *testing.T, url string) {
 		// The walk comes to the giant table first, and its snapshots do not end.
+		const workers = 4 // two for each permit
 		var asked requestLog
-		_, server := listen(t, sim.Options{OnRequest: asked.note, SnapshotOf: func(s sim.Shape) sim.Snapshot {
+		begun := make(chan struct{})
+		begin := sync.OnceFunc(func() { close(begun) })
+		note := func(r *http.Request) {
+			asked.note(r)
+			if len(asked.all()) >= workers {
+				begin()
+			}
+		}
+		_, server := listen(t, sim.Options{OnRequest: note, SnapshotOf: func(s sim.Shape) sim.Snapshot {
 			if s.Table == "giant" {
 				return sim.Snapshot{Time: time.Hour, FirstRow: time.Millisecond}
 			}
@@ -78,12 +89,23 @@ func TestRunWarmsInTheOrderOfClients(t *testing.T) {
 			Limits:     map[string]int{"giant": 1},
 		}))
 
+		// The workers start together, and reach the upstream in any order. None takes
+		// a second job until all four are there, or a slow one could be overtaken.
+		gated := opts.Upstream
+		opts.Upstream = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			gated.ServeHTTP(w, r)
+			select {
+			case <-begun:
+			case <-r.Context().Done():
+			}
+		})
+
 		background(t, func(ctx context.Context) { _, _ = New(opts).Run(ctx, func(Progress) {}) })
 		await(t, "warmed", func() int { return summary(t, st).Warmed }, 22)
-		// The walk has those two last. Workers reach the gate in any order.
+		// The walk has urgent and popular last.
 		order := asked.all()
-		if first := order[:len(order)/2]; !slices.Contains(first, "urgent") || !slices.Contains(first, "popular") || asked.count("giant") != 1 {
-			t.Errorf("got %v, want urgent and popular in the first half, and one giant", order)
+		if first := order[:workers]; !slices.Contains(first, "urgent") || !slices.Contains(first, "popular") || asked.count("giant") != 1 {
+			t.Errorf("got %v, want urgent and popular among the first four, and one giant", order)
 		}
 	})
 }
