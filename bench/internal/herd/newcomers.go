@@ -2,6 +2,7 @@ package herd
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"net/http"
 	"sync"
@@ -47,7 +48,7 @@ func (t *trial) welcome(ctx context.Context, affected int) *newcomers {
 		for pause.For(arriving, newcomerEvery) == nil {
 			if table := n.pick(); table != "" {
 				n.running.Go(func() {
-					delay := n.subscribe(ctx, table, nil)
+					delay, _ := n.subscribe(ctx, table, nil)
 					n.mu.Lock()
 					defer n.mu.Unlock()
 					n.delays = append(n.delays, delay.Seconds()*1000)
@@ -58,15 +59,32 @@ func (t *trial) welcome(ctx context.Context, affected int) *newcomers {
 	return n
 }
 
+// cutOne has one answer cut, once so many clients have recovered. It fails if none
+// is, because the trial would then show no new epoch whatever the gate does.
 func (n *newcomers) cutOne(ctx context.Context, recovered int) error {
-	if err := n.crowd.Await(ctx, func(s sim.CrowdStats) bool { return s.Recovered >= recovered }); err != nil {
+	await := func(count int) error {
+		return n.crowd.Await(ctx, func(s sim.CrowdStats) bool { return s.Recovered >= count })
+	}
+	// The shape is picked early, so that its own client is past the read that is cut.
+	if err := await((recovered + 1) / 2); err != nil {
+		return err
+	}
+	table := n.pick()
+	if err := await(recovered); err != nil {
 		return err
 	}
 	status, err := n.proxy.Status(ctx)
-	n.cutTable, n.cutEpoch = n.pick(), status.Epoch
+	if err != nil {
+		return err
+	}
+	n.cutTable, n.cutEpoch = table, status.Epoch
 	n.electric.Cut(n.cutTable)
-	n.subscribe(ctx, n.cutTable, http.Header{"Cookie": {"own"}}) // so that no cache answers
-	return err
+	// Only an answer from the upstream can be cut, and the gate has kept this shape's.
+	// A reload passes over those, and is otherwise treated like any newcomer's read.
+	if _, broke := n.subscribe(ctx, n.cutTable, http.Header{"Cache-Control": {"no-cache"}}); !broke {
+		return errors.New("the answer that was to be cut arrived whole")
+	}
+	return nil
 }
 
 // pick returns a table whose shape is ready, or "" while those are rare.
@@ -79,18 +97,22 @@ func (n *newcomers) pick() string {
 	return ""
 }
 
-// subscribe returns how long one client takes, on a new connection.
-func (n *newcomers) subscribe(ctx context.Context, table string, header http.Header) time.Duration {
+// subscribe returns how long one client takes, on a new connection, and whether any
+// of its requests failed. It retries one that is cut before the headers have reached
+// it, and gives up on one that is cut later.
+func (n *newcomers) subscribe(ctx context.Context, table string, header http.Header) (took time.Duration, broke bool) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	client := sim.Client{Shape: sim.Shape{Table: table}, Header: header, Once: true}
 	crowd := sim.NewCrowd(sim.CrowdOptions{URL: "http://" + n.proxy.Addr, Seed: rand.Uint64()}, []sim.Client{client})
 	defer crowd.Close()
 	crowd.Wait(ctx)
+	stats := crowd.Stats()
+	broke = stats.Errors+stats.Fatal > 0
 	if times := crowd.Recoveries(); len(times) > 0 {
-		return times[0]
+		return times[0], broke
 	}
-	return patience
+	return patience, broke
 }
 
 // finish ends the arrivals, and waits for those under way.
