@@ -61,11 +61,24 @@ func TestTheGateBringsTheMostUsersBackFirst(t *testing.T) {
 		"popular":           {mean: 14.5 / 3, overBound: 1.05},
 		"users":             {overIdeal: 1.25, overFloor: 1.05},
 		"backlog":           {overFloor: 1.05},
-		"urgent":            {mean: 1, last: 1.25}, // they arrive as the limit overshoots
 		"giant":             {last: 8},
 		"giant-limited":     {last: 1.5},
 		"streaming-limited": {last: 1.5},
 		"cores":             {overFloor: 1.25},
+
+		// The pool of 16 ends a round of snapshots every 0.25s. The 20 urgent users come
+		// while the limit is finding that out, and 32 snapshots are upstream: two rounds
+		// that no priority can pass. So the first of them are done after 0.75s.
+		//
+		// They need 22 permits, since the priority below keeps a tenth. As the limit
+		// settles at 1.3 × 16, about 20, the last few get theirs only after 0.75s, at the
+		// same instant as a dozen others. These requests race to the upstream, which has
+		// 4 or 5 more than its pool holds. The winners are done after 1s, and the losers
+		// after 1.25s. In about one run of 25 an urgent one loses.
+		//
+		// If five lose, and the crowd has four places in their first round, the mean is
+		// (12 × 0.75s + 3 × 1s + 5 × 1.25s) / 20, or 0.9125s.
+		"urgent": {mean: 0.92, last: 1.25},
 	} {
 		t.Run(name, func(t *testing.T) {
 			most[failed], most[errorsSeen] = 0, 0
