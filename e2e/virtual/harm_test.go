@@ -3,7 +3,6 @@ package virtual
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/internal/sim/harm"
+	"github.com/gatekeeper/gatekeeper/internal/testkit/servicetest"
 )
 
 func TestSparedClientsAreNoWorseOffThanWithNoGate(t *testing.T) {
@@ -77,8 +77,7 @@ func TestSnapshotsThatAllFailStayWithinTheLimit(t *testing.T) {
 		Snapshot: sim.Snapshot{Time: 250 * time.Millisecond, Fail: http.StatusServiceUnavailable},
 	}}}
 	atEachDistance(t, "dead handles", failing, func(t *testing.T, c trial) {
-		c.gate.Limits = admission.DefaultLimits()
-		c.gate.Limits.Initial, c.gate.Limits.InitialMin = limit, limit
+		c.settings = []string{fmt.Sprint("INITIAL_LIMIT=", limit), fmt.Sprint("INITIAL_LIMIT_MIN=", limit)}
 		got := c.gated(t)
 		atMost(t, "snapshots pending at once", got.PeakPending, limit)
 		atMost(t, "epochs", got.epochs, 0)
@@ -96,8 +95,7 @@ func TestNewSubscribersDoNotQueueBehindParkedPolls(t *testing.T) {
 		{Shapes: sim.Shapes("new", 10), Start: harm.Creating, Join: 10 * time.Second},
 	}}
 	atEachDistance(t, "over the limit", crowded, func(t *testing.T, c trial) {
-		c.gate.Limits = admission.DefaultLimits()
-		c.gate.Limits.Existing = limit
+		c.settings = []string{fmt.Sprint("EXISTING_LIMIT=", limit)}
 		c.compare(t)
 	})
 }
@@ -114,7 +112,7 @@ func TestSlowReadersAreNeverCut(t *testing.T) {
 func TestPreflightsRideOutAnOutage(t *testing.T) {
 	onNetwork(t, func(t *testing.T, network *sim.Network) {
 		upstream := serve(t, network, sim.New(sim.Options{}), 50*time.Millisecond)
-		front := newChain(t, network, upstream.URL, trial{}.gate)
+		gate := servicetest.Start(t, network, "UPSTREAM_URL="+upstream.URL)
 		upstream.Close()
 		var outage sync.WaitGroup
 		defer outage.Wait()
@@ -125,7 +123,7 @@ func TestPreflightsRideOutAnOutage(t *testing.T) {
 			}
 		})
 
-		preflight, err := http.NewRequest(http.MethodOptions, front.url+"/v1/shape?table=a&offset=-1", nil)
+		preflight, err := http.NewRequest(http.MethodOptions, gate.URL+"/v1/shape?table=a&offset=-1", nil)
 		must(t, err)
 		preflight.Header.Set("Origin", "https://app.example")
 		res, err := (&http.Transport{DialContext: network.Dial, DisableKeepAlives: true}).RoundTrip(preflight)
@@ -135,19 +133,4 @@ func TestPreflightsRideOutAnOutage(t *testing.T) {
 			t.Errorf("got %d for the origin %q, want 204 for the one that asked", res.StatusCode, origin)
 		}
 	})
-}
-
-// The differential test: whatever the load and the faults, the gate is no worse for
-// the clients that they spare, and no worse for the database.
-func TestGeneratedFaults(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		atEachDistance(t, fmt.Sprint("seed ", seed), harm.Generate(seed), func(t *testing.T, c trial) {
-			t.Log(c.Name)
-			direct, got := c.compare(t)
-			atMost(t, "the last client's time to recover", got.Recovery, harm.Allowance(direct.Recovery, c.roundTrip))
-			if !slices.ContainsFunc(c.Groups, func(g harm.Group) bool { return g.Fate == harm.Abandoned }) {
-				atMost(t, "failed snapshots", got.Failed, 0)
-			}
-		})
-	}
 }

@@ -33,3 +33,8 @@ func skipUnderRace(t *testing.T) {
 		t.Skip("this test is too slow with the race detector; run it without")
 	}
 }
+
+func isSet(name string) (set bool) {
+	flag.Visit(func(f *flag.Flag) { set = set || f.Name == name })
+	return set
+}

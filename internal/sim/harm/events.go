@@ -11,13 +11,22 @@ import (
 // An event befalls a world, and returns once the upstream is back.
 type event func(*world)
 
+// outage marks an event during which nobody can be served.
+func outage(e event) event {
+	return func(w *world) {
+		defer func(start time.Time) { w.outage += time.Since(start) }(time.Now())
+		e(w)
+	}
+}
+
 // blip takes the network away.
 func blip(length time.Duration) event {
-	return func(w *world) {
+	return outage(func(w *world) {
+		w.dropped = true
 		w.server.Disconnect()
 		w.sleep(length)
 		w.err = errors.Join(w.err, w.server.Reconnect())
-	}
+	})
 }
 
 // waves is no fault: every shape is written to at once, again and again.
@@ -29,33 +38,41 @@ func waves(w *world) {
 }
 
 // cut drops some of the upstream's connections.
-func cut(n int) event { return func(w *world) { w.server.CutConnections(n) } }
-
-// restart stops Electric, and starts it with its disk. That loses the shapes with
-// subqueries, and those of every group that is not spared.
-func restart(outage time.Duration) event {
+func cut(n int) event {
 	return func(w *world) {
-		if w.balancer != nil {
-			w.electric().Stop()
-			w.sleep(outage)
-			lose(w)
-			w.electric().Start(sim.StorageKept)
-			return
-		}
-		w.server.Close()
-		w.sleep(outage)
-		lose(w)
-		w.err = errors.Join(w.err, w.server.Start(sim.StorageKept))
+		w.dropped = true
+		w.server.CutConnections(n)
 	}
 }
 
+// restart stops Electric, and starts it with its disk, which has lost the shapes of every
+// group that is not spared. It drops those with subqueries itself, once it has started.
+func restart(length time.Duration) event {
+	return outage(func(w *world) {
+		if w.balancer != nil {
+			w.electric().Stop()
+		} else {
+			w.server.Close()
+		}
+		w.sleep(length)
+		w.lose(func(s sim.Shape) bool { return !s.Subquery() })
+		if w.balancer != nil {
+			w.electric().Start(sim.StorageKept)
+		} else {
+			w.err = errors.Join(w.err, w.server.Start(sim.StorageKept))
+		}
+	})
+}
+
 // lose drops the shapes of every group that is not spared, as a migration does.
-func lose(w *world) {
-	w.lost = true
+func lose(w *world) { w.lose(func(sim.Shape) bool { return true }) }
+
+func (w *world) lose(among func(sim.Shape) bool) {
+	w.lost, w.dropped = true, true
 	lost := make(map[sim.Shape]bool)
 	for _, g := range w.Groups {
 		for _, shape := range g.Shapes {
-			lost[shape] = g.Fate != Spared
+			lost[shape] = (g.Fate == Recovering || g.Fate == Abandoned) && among(shape)
 		}
 	}
 	w.electric().Lose(func(s sim.Shape) bool { return lost[s] })
@@ -80,10 +97,10 @@ func replace(w *world) {
 }
 
 // unroute has the balancer answer everything with status while Electric restarts.
-func unroute(status int, outage time.Duration) event {
+func unroute(status int, length time.Duration) event {
 	return func(w *world) {
 		w.balancer.Fail(status)
-		restart(outage)(w)
+		restart(length)(w)
 		w.balancer.Fail(0)
 	}
 }
@@ -105,14 +122,18 @@ func overlap(w *world) {
 
 // succeed is Electric's rolling deploy on shared storage: the successor is read-only
 // until the first instance has been gone for a while.
-func succeed(takeover time.Duration) event {
-	return func(w *world) {
+func succeed(takeover time.Duration, slow bool) event {
+	return outage(func(w *world) {
 		old := w.electric()
-		w.instances = append(w.instances, old.Successor(takeover))
+		w.instances, w.dropped = append(w.instances, old.Successor(takeover)), true
 		w.balancer.Switch(w.electric())
-		old.Stop()
+		if slow {
+			old.Terminate()
+		} else {
+			old.Stop()
+		}
 		w.sleep(takeover)
-	}
+	})
 }
 
 func readOnly(w *world) { w.electric().SetHealth(sim.Waiting) }

@@ -4,10 +4,15 @@
 package harm
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/sim"
+)
+
+// Electric's usual pool, and after how long it gives up on a snapshot that hangs.
+const (
+	pool     = 16
+	hangTime = 30 * time.Second
 )
 
 // A Scenario is an event under a load.
@@ -30,14 +35,31 @@ type Scenario struct {
 // Floor is how long the database needs for the shapes of the recovering clients, if
 // its usual pool is never idle.
 func (s Scenario) Floor() time.Duration {
-	const pool = 16
 	var work time.Duration
 	for _, g := range s.Groups {
-		if g.Fate == Recovering {
+		if g.Fate == Recovering && g.Start != Visiting {
 			work += time.Duration(len(g.Shapes)) * g.Snapshot.Time
 		}
 	}
 	return work / pool
+}
+
+// OwnTime is how long the database needs for all that it is asked after the event: the
+// floor, the wait for late clients and for the slowest snapshot, and whatever the
+// snapshots that fail or hang take of the pool.
+func (s Scenario) OwnTime() time.Duration {
+	var work, last time.Duration
+	for _, g := range s.Groups {
+		each := g.Snapshot.Time
+		if g.Snapshot.Hang {
+			each = hangTime
+		}
+		if g.Start != Visiting && (g.Fate == Recovering || g.Snapshot.Hang || g.Snapshot.Fail != 0) {
+			work += time.Duration(len(g.Shapes)) * each
+			last = max(last, g.Join+g.Snapshot.Time)
+		}
+	}
+	return work/pool + last
 }
 
 // A Group is a set of clients that the event treats alike.
@@ -48,7 +70,14 @@ type Group struct {
 	Fate     Fate
 	Start    Start
 	Join     time.Duration // for a late group: how long after the event's end it comes
+	Written  bool          // its shapes get writes although it is abandoned
 	Rate     int           // bytes a second at which its clients read; 0 for no limit
+
+	// Each shape has a user. With a TokenLife its clients send that user's tokens. With
+	// Subjects they all ask for the whole table, and an authorizer gives each user's part.
+	TokenLife time.Duration
+	Subjects  bool
+	SSE       bool
 }
 
 // Fate says what the event means for a group.
@@ -59,6 +88,8 @@ const (
 	Spared Fate = iota
 	// Recovering clients have to wait for the database, and are waited for.
 	Recovering
+	// Slowed clients are waited for, and not timed.
+	Slowed
 	// Abandoned clients may never be served, and are not waited for.
 	Abandoned
 )
@@ -66,13 +97,14 @@ const (
 // Start says when a group's clients come, and with what.
 type Start int
 
-// All but the first come late, which is after the event.
+// All but the first and the last come late, which is after the event.
 const (
 	Live     Start = iota // following their shapes before the event
 	Resuming              // with the handle of a shape that exists
 	Joining               // with nothing, to a shape that exists
 	Creating              // with nothing, to a shape that does not
 	Dead                  // with the handle of a shape that does not
+	Visiting              // with nothing, at any time within Join of the event's start
 )
 
 // Setup says where a scenario is played.
@@ -82,46 +114,20 @@ type Setup struct {
 	Seed      uint64
 	// Proxy, if set, starts one in front of the upstream's URL and returns its own.
 	Proxy func(upstream string) (url string, err error)
+	// Operator acts on that proxy. Without one, the upstream suffers the like of it.
+	Operator Operator
 	// OnEvent, if set, is called as the measurement begins.
 	OnEvent func()
 	// OnProgress, if set, is given a line on the state now and then.
 	OnProgress func(line string)
 }
 
-// Result is what was measured from the start of the event.
-type Result struct {
-	// Mean and P99 are of the spared clients' times to sync. That is the longest for
-	// which a client lacked its snapshot or a write. One that never got them counts
-	// with all the time that it was given.
-	Mean, P99 time.Duration
-	Errors    int // seen by spared clients
-
-	Recovery  time.Duration // until the last recovering client had its shape again
-	Clients   int
-	Refetches int
-	Dead      int   // clients that gave up
-	LastDeath error // and why
-	Away      int   // clients that were waited for, and still lack rows or have wrong ones
-
-	Started, Failed int // snapshots
-	Unawaited       int // of those started, by a stale handle
-	PeakPending     int // snapshots without their first row, on one instance
-}
-
-func (r Result) String() string {
-	return fmt.Sprintf("mean %v p99 %v errors %d | recovery %v refetches %d dead %d away %d of %d | snapshots %d failed %d unawaited %d peak %d",
-		r.Mean.Round(time.Millisecond), r.P99.Round(time.Millisecond), r.Errors,
-		r.Recovery.Round(time.Millisecond), r.Refetches, r.Dead, r.Away, r.Clients, r.Started, r.Failed, r.Unawaited, r.PeakPending)
-}
-
-// Allowance is the mean time to sync that a gate may give the spared clients, if
-// they have direct with no proxy.
-func Allowance(direct, roundTrip time.Duration) time.Duration {
-	return direct*5/4 + max(2*time.Second, 10*roundTrip)
-}
-
-// MayEscape is how many creations may pass a gate's limit before it has noticed a
-// loss: a hundred, and those that the steady writes cause in one round trip.
-func MayEscape(s Scenario, roundTrip time.Duration) int {
-	return 100 + int(float64(s.Writes)*roundTrip.Seconds())
+// An Operator acts on a proxy.
+type Operator interface {
+	Pause()
+	Resume()
+	// Stop returns when the process has ended, as after SIGTERM or else SIGKILL.
+	Stop(graceful bool)
+	// Start starts another at the same address.
+	Start()
 }

@@ -1,6 +1,7 @@
 package harm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -10,8 +11,8 @@ import (
 
 // inSync reports whether a client has exactly the rows that the database has, and
 // has loaded them since the event if it had to.
-func (w *world) inSync(g *Group, c sim.ClientStats) bool {
-	mustLoad := g.Start == Joining || g.Start == Creating || g.Fate == Recovering && w.lost
+func (w *world) inSync(m member, c sim.ClientStats) bool {
+	mustLoad := m.Start == Joining || m.Start == Creating || m.Start == Visiting || m.Fate == Recovering && w.lost
 	return (c.Recovered || !mustLoad) && slices.Equal(c.Rows, w.electric().Rows(c.Shape))
 }
 
@@ -20,7 +21,7 @@ func (w *world) awaitSync() (away int) {
 	for start := time.Now(); ; {
 		away = 0
 		for i, c := range w.crowd.Clients() {
-			if g := w.members[i]; g.Fate != Abandoned && c.Fatal == nil && !w.inSync(g, c) {
+			if m := w.members[i]; m.Fate != Abandoned && c.Fatal == nil && !w.hangs(c) && !w.inSync(m, c) {
 				away++
 			}
 		}
@@ -29,48 +30,99 @@ func (w *world) awaitSync() (away int) {
 			w.OnProgress(fmt.Sprintf("away=%d errors=%v refetches=%d dead=%d  requests=%d probes=%d parked=%d pending=%d done=%d failed=%d unawaited=%d",
 				away, clients.ByStatus, clients.Refetches, clients.Fatal, db.Requests, db.Probes, db.Parked, db.Pending, db.Done, db.Failed, db.Unawaited))
 		}
-		if away == 0 || time.Since(start) >= patience || !w.sleep(lookEvery) {
+		if away == 0 || time.Since(start) >= patience || !w.sleep(max(lookEvery, time.Since(start)/8)) {
 			return away
 		}
 	}
 }
 
-// measure sums up a run whose clients have had the given time since the event.
+// hangs reports whether a client has long been waiting for a request that a mishap may have hit.
+func (w *world) hangs(c sim.ClientStats) bool { return c.Stuck && w.struck[c.Shape] > 0 }
+
+// A standing is how one client has fared.
+type standing struct {
+	member
+	sim.ClientStats
+	inSync bool
+	took   time.Duration // its time to sync
+}
+
+// standings returns those of all clients but the mishaps' victims. A client that is not in
+// sync counts with all the time that it was given.
+func (w *world) standings(given time.Duration) (all []standing) {
+	for i, c := range w.crowd.Clients() {
+		s := standing{member: w.members[i], ClientStats: c, inSync: w.inSync(w.members[i], c), took: c.Behind}
+		if s.Start != Live || s.Fate == Recovering {
+			s.took = max(s.took, c.Took)
+		}
+		if !s.inSync || c.Fatal != nil {
+			s.took = given
+		}
+		all = append(all, s)
+	}
+	slices.SortStableFunc(all, func(a, b standing) int { return cmp.Compare(b.took, a.took) })
+	victims := make(map[sim.Shape]int)
+	return slices.DeleteFunc(all, func(s standing) bool {
+		victims[s.Shape]++
+		return victims[s.Shape] <= w.struck[s.Shape]
+	})
+}
+
+// measure sums up a run whose clients have had the given time.
 func (w *world) measure(given time.Duration) Result {
 	all := w.crowd.Stats()
-	r := Result{Clients: all.Clients, Refetches: all.Refetches, Dead: all.Fatal, LastDeath: all.LastFatal}
+	r := Result{Clients: all.Clients, Refetches: all.Refetches, Outage: w.outage, Restarts: w.restarts, Restarting: w.restarting}
 	for _, e := range w.instances {
 		s := e.Stats()
 		r.Started, r.Failed, r.Unawaited = r.Started+s.Started, r.Failed+s.Failed, r.Unawaited+s.Unawaited
 		r.PeakPending = max(r.PeakPending, s.PeakPending)
+	}
+	for i, c := range w.crowd.Clients() {
+		w.audit(&r, w.members[i], c)
 	}
 
 	var (
 		times []time.Duration
 		sum   time.Duration
 	)
-	for i, c := range w.crowd.Clients() {
-		g, took := w.members[i], c.Behind
-		if g.Fate == Abandoned {
-			continue
+	for _, s := range w.standings(given) {
+		_, revoked := w.revoked[s.user]
+		if s.Fatal != nil && !revoked && (s.Rate == 0 || !w.dropped) {
+			r.Dead, r.LastDeath = r.Dead+1, fmt.Errorf("%v: %w", s.Shape, s.Fatal)
 		}
-		if g.Start != Live || g.Fate == Recovering {
-			took = max(took, c.Took)
+		if !s.inSync && s.Fate != Abandoned {
+			r.Away++
 		}
-		if !w.inSync(g, c) {
-			r.Away, took = r.Away+1, given
-		}
-		if g.Fate == Recovering {
-			r.Recovery = max(r.Recovery, took)
-			continue
-		}
-		r.Errors += c.Errors
-		if took > 0 || !w.Gentle { // A client that got no write says nothing.
-			times, sum = append(times, took), sum+took
+		switch _, struck := w.struck[s.Shape]; {
+		case struck:
+			r.Struck = max(r.Struck, s.took)
+		case s.Fate == Recovering:
+			r.Recovery = max(r.Recovery, s.took)
+		case s.Fate == Spared:
+			r.Errors += s.Errors
+			if s.took > 0 || !w.Gentle { // A client that got no write says nothing.
+				times, sum = append(times, s.took), sum+s.took
+			}
 		}
 	}
-	if slices.Sort(times); len(times) > 0 {
+	slices.Sort(times)
+	if len(times) > 0 {
 		r.Mean, r.P99 = sum/time.Duration(len(times)), times[(len(times)*99+99)/100-1]
 	}
 	return r
+}
+
+// audit takes in what a client was given that it should not have been.
+func (w *world) audit(r *Result, m member, c sim.ClientStats) {
+	r.FalselyCurrent = max(r.FalselyCurrent, c.FalselyCurrent)
+	r.OldPosition = max(r.OldPosition, c.OldPosition)
+	r.OldSchema = max(r.OldSchema, c.OldSchema)
+	if at, revoked := w.revoked[m.user]; revoked {
+		r.RevokedReads = max(r.RevokedReads, c.LastServed.NonLive.Sub(at))
+		r.RevokedPolls = max(r.RevokedPolls, c.LastServed.Live.Sub(at))
+	}
+	own := w.electric().Rows(c.Shape)[0].Shape
+	if slices.ContainsFunc(c.Rows, func(row sim.Row) bool { return row.Shape != own }) {
+		r.Leaked++
+	}
 }

@@ -77,7 +77,7 @@ func Disturbances(x Scale) []Scenario {
 			Groups: spared(950, broken(Dead, sim.Snapshot{Time: 250 * time.Millisecond, Fail: http.StatusServiceUnavailable})),
 		},
 		{Name: "router-blink", Groups: spared(1000), Backends: 1, event: blink},
-		{Name: "successor", Groups: spared(2000), Backends: 1, event: succeed(2 * time.Second)},
+		{Name: "successor", Groups: spared(2000), Backends: 1, event: succeed(2*time.Second, false)},
 	}
 	for _, status := range []int{http.StatusNotFound, http.StatusBadGateway, 530} {
 		scenarios = append(scenarios,

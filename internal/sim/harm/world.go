@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/internal/pause"
@@ -26,21 +28,38 @@ type world struct {
 	Scenario
 	Setup
 	ctx  context.Context
-	err  error // of the event
-	lost bool  // whether the event has taken shapes
 	rand *rand.Rand
 
-	instances []*sim.Electric // all that ever ran; the last is the one that events befall
-	balancer  *sim.Balancer   // nil without one
-	server    *sim.Server
-	crowd     *sim.Crowd
-	members   []*Group    // of the crowd's clients, by index
-	written   []sim.Shape // those that get writes
+	instances  []*sim.Electric // all that ever ran; the last is the one that events befall
+	balancer   *sim.Balancer   // nil without one
+	authorizer *sim.Authorizer
+	server     *sim.Server
+	crowd      *sim.Crowd
+	members    []member    // the crowd's clients, by index
+	written    []sim.Shape // those that get writes
+
+	// What the event has done.
+	err                error
+	lost, dropped      bool              // shapes; and downloads under way, which no client survives
+	struck             map[sim.Shape]int // by mishaps, with how many victims those may have
+	revoked            map[string]time.Time
+	outage, restarting time.Duration
+	restarts           int
 }
+
+type member struct {
+	*Group
+	user string
+}
+
+func userOf(table string, shape int) string { return table + "." + strconv.Itoa(shape) }
 
 // Play runs the scenario once.
 func (s Scenario) Play(ctx context.Context, setup Setup) (Result, error) {
-	w := &world{Scenario: s, Setup: setup, ctx: ctx, rand: rand.New(rand.NewPCG(setup.Seed, 0))}
+	w := &world{
+		Scenario: s, Setup: setup, ctx: ctx, rand: rand.New(rand.NewPCG(setup.Seed, 0)),
+		struck: make(map[sim.Shape]int), revoked: make(map[string]time.Time),
+	}
 	defer w.close()
 	if err := w.open(); err != nil {
 		return Result{}, err
@@ -56,14 +75,21 @@ func (s Scenario) Play(ctx context.Context, setup Setup) (Result, error) {
 		w.OnEvent()
 	}
 	w.crowd.Mark()
+	start := time.Now()
+	w.admit(func(g *Group) bool { return g.Start == Visiting })
 	if w.event != nil {
 		w.event(w)
 	}
 	back := time.Now()
-	w.admit(func(g *Group) bool { return g.Start != Live })
-	w.write()
+	w.admit(func(g *Group) bool { return g.Start != Live && g.Start != Visiting })
+	if !w.Gentle {
+		w.electric().Write(w.written...)
+	}
+	w.write(w.Lasts)
 	w.awaitSync()
-	return w.measure(time.Since(back)), errors.Join(w.err, context.Cause(ctx))
+	result := w.measure(time.Since(back))
+	result.Event = back.Sub(start)
+	return result, errors.Join(w.err, context.Cause(ctx))
 }
 
 func (w *world) electric() *sim.Electric { return w.instances[len(w.instances)-1] }
@@ -74,23 +100,23 @@ func (w *world) open() (err error) {
 		for _, shape := range g.Shapes {
 			costs[shape] = g.Snapshot
 		}
-		if g.Fate != Abandoned {
+		if g.Start != Visiting && (g.Fate != Abandoned || g.Written) {
 			w.written = append(w.written, g.Shapes...)
 		}
 	}
 	w.Electric.SnapshotOf = func(s sim.Shape) sim.Snapshot { return costs[s] }
+	w.Electric.Seed = w.Seed
 	w.instances = []*sim.Electric{sim.New(w.Electric)}
 	for len(w.instances) < w.Backends {
 		w.instances = append(w.instances, w.electric().Sibling())
 	}
 
-	where := sim.ServerOptions{Network: w.Network, RoundTrip: w.RoundTrip}
+	w.authorizer = sim.NewAuthorizer(w.electric())
 	if w.Backends > 0 {
 		w.balancer = sim.NewBalancer(slices.Clone(w.instances)...)
-		w.server, err = sim.Serve(w.balancer, where)
-	} else {
-		w.server, err = sim.Serve(w.electric(), where)
+		w.authorizer = sim.NewAuthorizer(w.balancer)
 	}
+	w.server, err = sim.Serve(w.authorizer, sim.ServerOptions{Network: w.Network, RoundTrip: w.RoundTrip, Seed: w.Seed})
 	if err != nil {
 		return err
 	}
@@ -100,7 +126,7 @@ func (w *world) open() (err error) {
 			return err
 		}
 	}
-	w.crowd = sim.NewCrowd(sim.CrowdOptions{URL: url, Network: w.Network, Seed: w.Seed, KeepRows: true}, nil)
+	w.crowd = sim.NewCrowd(sim.CrowdOptions{URL: url, Network: w.Network, Seed: w.Seed, Database: w.electric().Database()}, nil)
 	return nil
 }
 
@@ -143,13 +169,10 @@ func (w *world) admit(wanted func(*Group) bool) {
 		if !wanted(g) {
 			continue
 		}
-		for _, shape := range g.Shapes {
+		for n, shape := range g.Shapes {
+			m := member{g, userOf(shape.Table, n)}
 			for _, client := range slices.Repeat([]sim.Client{w.clientOf(g, shape)}, cmp.Or(g.Clients, 1)) {
-				client.Addr, client.Rate, client.Join = sim.Addr(len(w.members)), g.Rate, g.Join
-				if g.Start == Live {
-					client.Join = time.Duration(w.rand.Int64N(int64(arrival)))
-				}
-				clients, w.members = append(clients, client), append(w.members, g)
+				clients, w.members = append(clients, w.equip(client, m)), append(w.members, m)
 			}
 		}
 	}
@@ -166,11 +189,30 @@ func (w *world) admit(wanted func(*Group) bool) {
 	w.crowd.Add(clients...)
 }
 
+// equip makes c the crowd's next client, with the habits of its group.
+func (w *world) equip(c sim.Client, m member) sim.Client {
+	c.Addr, c.Rate, c.Join, c.SSE = sim.Addr(len(w.members)), m.Rate, m.Join, m.SSE
+	switch m.Start {
+	case Live:
+		c.Join = time.Duration(w.rand.Int64N(int64(arrival)))
+	case Visiting:
+		c.Join = time.Duration(w.rand.Int64N(int64(m.Join)))
+	}
+	if m.TokenLife > 0 {
+		c.User, c.TokenLife = m.user, m.TokenLife
+	}
+	if m.Subjects {
+		c.Asks, c.Header = &sim.Shape{Table: c.Table}, make(http.Header)
+		c.Header.Set(sim.SubjectHeader, m.user)
+	}
+	return c
+}
+
 func (w *world) clientOf(g *Group, shape sim.Shape) sim.Client {
 	switch {
 	case g.Start == Dead:
 		return sim.Client{Shape: shape, Handle: "1-1", Offset: "0_inf"}
-	case g.Start == Creating:
+	case g.Start == Creating, g.Start == Visiting:
 		return sim.Client{Shape: shape}
 	case g.Start == Joining, w.Backends > 1: // Each backend has its own handles.
 		for _, e := range w.instances {
@@ -181,12 +223,9 @@ func (w *world) clientOf(g *Group, shape sim.Shape) sim.Client {
 	return w.electric().SeedShape(shape)
 }
 
-// write makes the scenario's writes.
-func (w *world) write() {
-	if !w.Gentle {
-		w.electric().Write(w.written...)
-	}
-	for start, made := time.Now(), 0; time.Since(start) < w.Lasts && w.sleep(writeTick); {
+// write makes the scenario's steady writes, for the given time.
+func (w *world) write(length time.Duration) {
+	for start, made := time.Now(), 0; time.Since(start) < length && w.sleep(writeTick); {
 		for ; made < int(time.Since(start).Seconds()*float64(w.Writes)); made++ {
 			w.electric().Write(w.written[w.rand.IntN(len(w.written))])
 		}
