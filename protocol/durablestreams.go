@@ -1,6 +1,9 @@
 package protocol
 
-import "net/http"
+import (
+	"bytes"
+	"net/http"
+)
 
 // DurableStreams returns the Durable Streams protocol: [Generic], with offset,
 // live and cursor as its cursors, and with live=long-poll as a poll. Only a PUT
@@ -33,3 +36,9 @@ func liveMode(r *http.Request) (mode string) {
 // Learn takes nothing from a 409, which only a stream that exists can give: it
 // is closed, or differs from what the client wanted to create.
 func (durableStreams) Learn(a Answer) Lesson { return Lesson{Verdict: a.verdict()} }
+
+// Resumable is false between a data event and the control event that has its offset.
+func (durableStreams) Resumable(_ *http.Request, _ http.Header, event []byte) bool {
+	name, _, _ := bytes.Cut(bytes.TrimPrefix(event, []byte("event:")), []byte("\n"))
+	return string(bytes.TrimSpace(name)) != "data"
+}

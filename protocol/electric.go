@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"net/http"
 	"net/url"
@@ -20,7 +21,11 @@ func Electric() Protocol { return electric{} }
 
 type electric struct{}
 
-const electricHealthPath = "/v1/health"
+const (
+	electricHealthPath = "/v1/health"
+	// cacheBuster is the parameter that Electric ignores and caches do not.
+	cacheBuster = "cache-buster"
+)
 
 // An electricRole is what a parameter is to a shape.
 type electricRole uint8
@@ -36,7 +41,7 @@ func roleOf(name []byte) electricRole {
 	switch string(name) {
 	case "offset", "handle", "live", "live_sse", "experimental_live_sse", "cursor":
 		return position
-	case "secret", "api_secret", "expired_handle", "cache-buster", "experimental_compaction":
+	case "secret", "api_secret", "expired_handle", cacheBuster, "experimental_compaction":
 		return aside
 	}
 	if bytes.HasPrefix(name, []byte("subset__")) || bytes.HasPrefix(name, []byte("subset[")) {
@@ -167,9 +172,9 @@ func sortedKey(text keyText, runs []run) Key {
 func (electric) Probe(r *http.Request) (method, rawQuery string) {
 	pairs := filterQuery(r.URL.RawQuery, func(name string) bool {
 		role := roleOf([]byte(name))
-		return role == defines || role == aside
+		return role == defines || role == aside && name != cacheBuster
 	})
-	return http.MethodGet, strings.Join(append(pairs, "offset=now"), "&")
+	return http.MethodGet, strings.Join(append(pairs, cacheBuster+"="+rand.Text(), "offset=now"), "&")
 }
 
 // Check names the handle, with which Electric does not wait for a snapshot.
@@ -185,9 +190,12 @@ func (electric) Follow(check string, last Answer) (rawQuery string, more bool) {
 		offset = last.Header.Get("Electric-Offset")
 	}
 	_, upToDate := last.Header["Electric-Up-To-Date"]
-	pairs := filterQuery(check, func(name string) bool { return name != "offset" })
-	return strings.Join(append(pairs, "offset="+url.QueryEscape(offset)), "&"),
-		!upToDate && strings.HasPrefix(offset, "0_") && offset != "0_inf"
+	return withOffset(check, offset), !upToDate && strings.HasPrefix(offset, "0_") && offset != "0_inf"
+}
+
+func withOffset(rawQuery, offset string) string {
+	pairs := filterQuery(rawQuery, func(name string) bool { return name != "offset" })
+	return strings.Join(append(pairs, "offset="+url.QueryEscape(offset)), "&")
 }
 
 func (electric) Learn(a Answer) Lesson {

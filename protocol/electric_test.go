@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -142,10 +143,13 @@ func TestCredentialsDecideAShapeOnlyWithoutATable(t *testing.T) {
 }
 
 func TestElectricProbeKeepsTheDefinitionAndCredentials(t *testing.T) {
-	method, query := protocol.Electric().Probe(request(t,
-		"POST /v1/shape?where=a;b%zz&h%61ndle=h&offset=1_2&live=true&cursor=3&table=t&secret=s&subset__limit=1"))
-	if want := "where=a;b%zz&table=t&secret=s&offset=now"; method != http.MethodGet || query != want {
+	r := request(t, "POST /v1/shape?where=a;b%zz&h%61ndle=h&offset=1_2&live=true&cursor=3&cache-buster=old&table=t&secret=s&subset__limit=1")
+	method, query := protocol.Electric().Probe(r)
+	if want := regexp.MustCompile(`^where=a;b%zz&table=t&secret=s&cache-buster=\w{26}&offset=now$`); method != http.MethodGet || !want.MatchString(query) {
 		t.Errorf("probe = %s %s, want GET %s", method, query, want)
+	}
+	if _, again := protocol.Electric().Probe(r); again == query {
+		t.Error("a cache could answer the second probe with the first one's answer")
 	}
 }
 

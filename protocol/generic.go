@@ -58,6 +58,10 @@ func (generic) Learn(a Answer) Lesson {
 	return Lesson{Verdict: a.verdict()}
 }
 
+func (generic) Empty(*http.Request) (_ Answer, ok bool) { return Answer{}, false }
+
+func (generic) Resumable(*http.Request, http.Header, []byte) bool { return true }
+
 func (generic) HealthCheck() (method, path string) { return http.MethodHead, "/" }
 
 func (generic) Health(a Answer) Health {

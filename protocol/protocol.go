@@ -21,8 +21,8 @@ type Protocol interface {
 	// is asked of every request, so it should be much cheaper than Identify.
 	IsPoll(r *http.Request) bool
 	// Probe returns the method and query of a request to r's path that is
-	// answered as soon as r's resource exists, or is known not to. It is sent
-	// with r's credentials, and without a body.
+	// answered as soon as r's resource exists, or is known not to, and that no
+	// cache can answer. It is sent with r's credentials, and without a body.
 	Probe(r *http.Request) (method, rawQuery string)
 	// Check turns a probe's query into one that is answered at once if the
 	// resource lives under handle.
@@ -33,6 +33,15 @@ type Protocol interface {
 	Follow(check string, last Answer) (rawQuery string, more bool)
 	// Learn says what an answer shows of the resource that it is about.
 	Learn(a Answer) Lesson
+	// Empty returns an answer to a poll or a stream that says nothing of the
+	// resource, and has the client make a new request, with new credentials if it
+	// has any. It reports false if the API has no such answer, or if r's client
+	// has just had one and has come back with the same credentials.
+	Empty(r *http.Request) (_ Answer, ok bool)
+	// Resumable reports whether r's client loses and repeats nothing if the stream
+	// of events that answers r ends now. It is given the start of the last event,
+	// which is empty before the first.
+	Resumable(r *http.Request, header http.Header, event []byte) bool
 	// HealthCheck returns the method and path of a cheap request that needs no
 	// credentials.
 	HealthCheck() (method, path string)

@@ -94,3 +94,13 @@ func unhex(c byte) byte {
 		return 16
 	}
 }
+
+// valueOf returns the decoded value of a parameter, of which the last duplicate wins.
+func valueOf(rawQuery, name string) (value string) {
+	for p := range params(rawQuery) {
+		if decode(p.name) == name {
+			value = p.value
+		}
+	}
+	return decode(value)
+}

@@ -1,8 +1,11 @@
 package protocol
 
 import (
+	"cmp"
+	"io"
 	"net/http"
 	"strconv"
+	"time"
 )
 
 // A Sharer says which of an API's requests may have one answer between them.
@@ -11,6 +14,13 @@ type Sharer interface {
 	Read(r *http.Request) Read
 	// Page says what part of a resource an answer to a [Read] holds.
 	Page(a Answer) Page
+	// Confirm returns the query of a read that no cache can answer, and whose [Page]
+	// shows whether r's resource still has that handle. It reads the log from offset,
+	// or nothing if that is empty. It is asked only about pages that have a handle.
+	Confirm(r *http.Request, handle, offset string) (rawQuery string)
+	// Whole reports false if a body is seen to stop short of its end. A proxy further
+	// in may have passed on a cut body as if it were whole.
+	Whole(header http.Header, body io.Reader) bool
 	// Advance sets the cursor in the header of an answer that was meant for another
 	// client, so that the client who sent the given cursor is not handed it again.
 	// It replaces values, and does not write to the slices that hold them.
@@ -39,6 +49,9 @@ type Read struct {
 	// Public says that the API itself marks all such answers as public. Requests
 	// then wait for each other from the first, and not only once one has been seen.
 	Public bool
+	// PollTime is how long the API's servers leave a quiet poll unanswered, unless
+	// they are set otherwise. Zero means that this is not known.
+	PollTime time.Duration
 }
 
 // A Mode is the way in which a request may share an answer.
@@ -60,6 +73,9 @@ const (
 type Page struct {
 	// Handle is the resource's incarnation. An answer without one is never kept.
 	Handle string
+	// Schema says how the log is to be read, if the answer says so. It can change
+	// while the handle stays.
+	Schema string
 	// End is the offset from which the client reads on.
 	End string
 	// Tail says that End was the end of the log. Any other page with an End is
@@ -87,11 +103,15 @@ func (generic) Read(*http.Request) Read     { return Read{} }
 func (generic) Page(Answer) Page            { return Page{Tail: true} }
 func (generic) Advance(http.Header, string) {}
 
+func (generic) Confirm(r *http.Request, _, _ string) string { return r.URL.RawQuery }
+
+func (generic) Whole(header http.Header, body io.Reader) bool { return wholeIfJSON(header, body) }
+
 // Read leaves out the handle of a request for offset -1, as Electric does. A read
 // that is not live and yet has a cursor is a client's forced refresh.
 func (electric) Read(r *http.Request) Read {
 	var (
-		read                 = Read{Mode: Download, Public: true}
+		read                 = Read{Mode: Download, Public: true, PollTime: 20 * time.Second}
 		text                 = urlText(make(keyText, 0, keyRoom), r)
 		name                 = make([]byte, 0, 32)
 		live, events, cursor bool
@@ -107,7 +127,7 @@ func (electric) Read(r *http.Request) Read {
 			read.Expired = decode(p.value)
 		case "cursor":
 			read.Cursor, cursor = decode(p.value), true
-		case "cache-buster":
+		case cacheBuster:
 		case "live":
 			live = decode(p.value) != "false"
 		case "live_sse", "experimental_live_sse":
@@ -138,11 +158,19 @@ func (electric) Page(a Answer) Page {
 	_, tail := a.Header["Electric-Up-To-Date"]
 	return Page{
 		Handle:  first(a.Header["Electric-Handle"]),
+		Schema:  first(a.Header["Electric-Schema"]),
 		End:     first(a.Header["Electric-Offset"]),
 		Tail:    tail,
 		Refetch: a.Status == http.StatusConflict,
 	}
 }
+
+func (e electric) Confirm(r *http.Request, handle, offset string) string {
+	_, probe := e.Probe(r)
+	return withOffset(e.Check(probe, handle), cmp.Or(offset, "now"))
+}
+
+func (electric) Whole(header http.Header, body io.Reader) bool { return wholeIfJSON(header, body) }
 
 func (electric) Advance(header http.Header, sent string) { advance(header, "Electric-Cursor", sent) }
 
@@ -153,7 +181,7 @@ func (d durableStreams) Read(r *http.Request) Read {
 	if !d.IsPoll(r) {
 		return Read{Mode: Alone}
 	}
-	read, offsets := Read{Mode: Poll, Named: true}, 0
+	read, offsets := Read{Mode: Poll, Named: true, PollTime: 30 * time.Second}, 0
 	text := urlText(make(keyText, 0, keyRoom), r)
 	for p := range params(r.URL.RawQuery) {
 		switch decode(p.name) {

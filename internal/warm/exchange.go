@@ -2,6 +2,7 @@ package warm
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -44,6 +45,7 @@ func (w *Warmer) get(ctx context.Context, upstream http.Handler, definition stri
 	if w.opts.Secret != "" {
 		position.Set("secret", w.opts.Secret)
 	}
+	position.Set("cache-buster", rand.Text()) // a cache's answer would show nothing
 	ctx, cancel := context.WithCancel(middleware.Background(ctx))
 	defer cancel()
 

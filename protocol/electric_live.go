@@ -1,0 +1,58 @@
+package protocol
+
+import (
+	"bytes"
+	"hash/maphash"
+	"net/http"
+	"strconv"
+)
+
+// markSeed keeps a cursor from telling anything of the credentials that it marks.
+var markSeed = maphash.MakeSeed()
+
+// Empty gives the client its own handle and offset back, with no rows and no
+// "up to date". Electric's client builds new headers only for a new request, so a
+// token that has expired cannot be renewed by a retry.
+//
+// The low half of the new cursor is a hash of the credentials. A client that echoes
+// it with the same credentials has none better, and would otherwise ask for ever.
+func (e electric) Empty(r *http.Request) (_ Answer, ok bool) {
+	req := e.Identify(r)
+	if r.Method != http.MethodGet || req.Kind != Use || !req.Lasting || req.Fresh || req.Handle == "" {
+		return Answer{}, false
+	}
+	query := r.URL.RawQuery
+	credentials := KeyOf(req.Key.String(), valueOf(query, "secret"), valueOf(query, "api_secret")).WithHeaders(r, "Authorization", "Cookie")
+	sent, mark := cursorValue(valueOf(query, "cursor")), uint32(maphash.Comparable(markSeed, credentials))
+	if uint32(sent) == mark {
+		return Answer{}, false
+	}
+
+	a := Answer{Status: http.StatusOK, Header: http.Header{
+		"Access-Control-Expose-Headers": {"electric-cursor,electric-handle,electric-offset"},
+		"Content-Type":                  {"text/event-stream"},
+		"Electric-Cursor":               {strconv.FormatUint((sent>>32+1)<<32|uint64(mark), 10)},
+		"Electric-Handle":               {req.Handle},
+		"Electric-Offset":               {valueOf(query, "offset")},
+	}}
+	if e.IsPoll(r) {
+		a.Header.Set("Content-Type", "application/json")
+		a.Body = []byte("[]")
+	}
+	return a, true
+}
+
+// Resumable is true after a control message or a keep-alive comment, and at the start
+// of a stream that has no backlog. The client adopts the backlog's end as its offset
+// when the headers come, and keeps no row before it has seen "up-to-date".
+func (electric) Resumable(r *http.Request, header http.Header, event []byte) bool {
+	has := func(text string) bool { return bytes.Contains(event, []byte(text)) }
+	switch {
+	case len(event) == 0:
+		return first(header["Electric-Offset"]) == valueOf(r.URL.RawQuery, "offset")
+	case event[0] == ':':
+		return true
+	default: // a row's own columns stand under "value"
+		return (has(`"up-to-date"`) || has(`"must-refetch"`)) && !has(`"value"`) && !has(`"operation"`)
+	}
+}

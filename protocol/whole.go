@@ -1,0 +1,55 @@
+package protocol
+
+import (
+	"compress/gzip"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// wholeIfJSON reports whether a JSON body closes all that it opens. It takes any other
+// body for whole, and so one that is compressed by anything but gzip.
+func wholeIfJSON(header http.Header, body io.Reader) bool {
+	if !strings.HasPrefix(header.Get("Content-Type"), "application/json") {
+		return true
+	}
+	switch header.Get("Content-Encoding") {
+	case "":
+	case "gzip":
+		plain, err := gzip.NewReader(body)
+		if err != nil {
+			return false
+		}
+		body = plain
+	default:
+		return true
+	}
+	var n nesting
+	read, err := io.Copy(&n, body)
+	return err == nil && read > 0 && n.depth == 0 && !n.inString
+}
+
+// A nesting follows the brackets and strings of the JSON that is written to it. Unlike
+// json.Valid it needs no copy of the whole text.
+type nesting struct {
+	depth             int
+	inString, escaped bool
+}
+
+func (n *nesting) Write(p []byte) (int, error) {
+	for _, c := range p {
+		switch {
+		case n.escaped:
+			n.escaped = false
+		case c == '"':
+			n.inString = !n.inString
+		case n.inString:
+			n.escaped = c == '\\'
+		case c == '[', c == '{':
+			n.depth++
+		case c == ']', c == '}':
+			n.depth--
+		}
+	}
+	return len(p), nil
+}
