@@ -9,6 +9,7 @@
 package shapecache
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"sync"
 	"sync/atomic"
@@ -59,6 +60,8 @@ type Cache struct {
 	records map[Key]record
 	serial  uint32
 	counts  [Ready + 1]int
+	// deletedUntil spares Resolve a second lookup while no deleted handle is on record.
+	deletedUntil time.Duration
 }
 
 // A record holds no pointer, so the collector never scans the map.
@@ -81,7 +84,7 @@ func (c *Cache) Resolve(key Key) Entry {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := Entry{cache: c, key: key, record: c.records[key], generation: c.generation.Load()}
-	if now-e.record.confirmed < lifetime {
+	if now-e.record.confirmed < lifetime && !c.deletedLocked(e.record, now) {
 		e.state = c.stateOf(e.record)
 	}
 	return e
@@ -104,11 +107,35 @@ func (c *Cache) Delete(key Key) {
 	c.insertLocked(key, record{state: Unknown})
 }
 
+// DeleteHandle forgets the resources that have a handle, under whatever key, in
+// constant time.
+func (c *Cache) DeleteHandle(handle string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.insertLocked(handleKey(maphash.String(c.seed, handle)), record{state: Unknown})
+	c.deletedUntil = time.Since(c.began) + lifetime
+}
+
 // Count counts the resources in a state, some of which may have expired.
 func (c *Cache) Count(s State) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.counts[s]
+}
+
+// handleKey is where the deletion of the handle with that hash is recorded.
+func handleKey(hash uint64) (key Key) {
+	binary.LittleEndian.PutUint64(key[:], hash)
+	return key
+}
+
+// deletedLocked reports whether r's handle has been deleted since r was made.
+func (c *Cache) deletedLocked(r record, now time.Duration) bool {
+	if now >= c.deletedUntil {
+		return false
+	}
+	deletion, ok := c.records[handleKey(r.handle)]
+	return ok && int32(deletion.serial-r.serial) > 0
 }
 
 func (c *Cache) stateOf(r record) State {

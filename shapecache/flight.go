@@ -16,7 +16,10 @@ const (
 	Following Role = iota
 	// First queues for a permit, and leads the flight while it holds one.
 	First
-	// Alone does the same beside all the others, because the flight has opened.
+	// Second tries too, because the first is overdue. It does the same work, so the
+	// first's permit stands for both.
+	Second
+	// Alone queues beside all the others, because the flight has opened.
 	Alone
 	// Found says that a leader has landed the flight, and the resource exists.
 	Found
@@ -39,6 +42,8 @@ type flight struct {
 	key        Key
 	others     list.List // of *Member: all but the first
 	first      *Member
+	second     *Member
+	overdue    bool // the first is
 	rejections int
 }
 
@@ -73,6 +78,7 @@ func (fs *Flights) Join(key Key, maxFollowers int, wake func()) *Member {
 	default:
 		m.place = m.flight.others.PushBack(m)
 		fs.followers++
+		m.flight.relieveLocked()
 	}
 	return m
 }
@@ -113,6 +119,17 @@ func (m *Member) Reject() {
 	})
 }
 
+// Overdue says that the first member has long had no answer, so its request may be
+// lost. From now on one other member at a time is [Second].
+func (m *Member) Overdue() {
+	m.update(func(f *flight) {
+		if m.role == First {
+			f.overdue = true
+			f.relieveLocked()
+		}
+	})
+}
+
 // Open lets every member go by itself, rather than one after another.
 func (m *Member) Open() {
 	m.update(func(f *flight) {
@@ -134,8 +151,12 @@ func (m *Member) Leave() {
 			if m.role == Following {
 				fs.followers--
 			}
+			if m.role == Second {
+				f.second = nil
+				f.relieveLocked()
+			}
 		case next != nil && m.role == First:
-			f.first = f.others.Remove(next).(*Member)
+			f.first, f.second, f.overdue = f.others.Remove(next).(*Member), nil, false
 			f.first.assignLocked(First)
 		default:
 			f.first = nil
@@ -149,6 +170,14 @@ func (m *Member) update(edit func(*flight)) {
 	defer m.flights.mu.Unlock()
 	if m.flight != nil {
 		edit(m.flight)
+	}
+}
+
+// relieveLocked gives an overdue flight a second, who is the oldest of the others.
+func (f *flight) relieveLocked() {
+	if next := f.others.Front(); f.overdue && f.second == nil && next != nil {
+		f.second = next.Value.(*Member)
+		f.second.assignLocked(Second)
 	}
 }
 
