@@ -27,7 +27,7 @@ type verdict struct {
 // outer were set before the collapser.
 func (f *flight) judge(sent *http.Request, q *request, head protocol.Answer, outer http.Header) verdict {
 	v := verdict{status: head.Status, page: f.c.opts.Protocol.Page(head), gate: f.gate, gateKey: f.gateKey}
-	if reached := f.party.Gate(); reached != nil && reached != v.gate {
+	if reached := f.party.Trip().Gate; reached != nil && reached != v.gate {
 		v.gate, v.gateKey = reached, reached.Identify(sent).Key
 	}
 	depends := func(name string) {

@@ -39,6 +39,9 @@ func (enforcing) admitRead(r *request) (*admission.Permit, bool, error) {
 	if err := r.awaitUpstream(); err != nil || !needsPermit(r.shape.Kind) {
 		return nil, err == nil, err
 	}
+	if r.class == admission.Subset {
+		r.instance.makeRoom(admission.Subset)
+	}
 	permit, waited, err := r.acquire(r.bucket(), r.ticket())
 	if err != nil {
 		return nil, false, err
@@ -56,7 +59,8 @@ func (enforcing) admitRead(r *request) (*admission.Permit, bool, error) {
 // admitCreation returns a permit once r is to lead its resource's flight. It
 // returns none if the resource has come to exist.
 func (e enforcing) admitCreation(r *request) (*admission.Permit, error) {
-	if r.instance.makeRoom(); !r.mayWait() && !r.checkable() && r.instance.initial.Full() {
+	r.instance.makeRoom(admission.Initial)
+	if !r.mayWait() && !r.checkable() && r.instance.initial.Full() {
 		return nil, refusal(Full) // under overload the usual case, so spare it the flight
 	}
 	if !r.openBid() {
@@ -97,16 +101,22 @@ func (enforcing) queue(r *request) (*admission.Permit, error) {
 		return nil, err
 	}
 	b.trial = r.instance.State().Holding
+	if b.member.Role() == shapecache.Second { // whatever it creates, the first has a permit for
+		r.class, b.doubted = admission.Existing, r.instance.State().Doubted
+		permit, _, err := r.acquire(r.bucket(), admission.Ticket{})
+		return permit, err
+	}
 	if !r.allowed() {
 		return nil, refusal(Quarantined)
 	}
+	r.class = admission.Initial
 	ticket := r.ticket()
 	if b.check == nil && r.checkable() {
 		b.doubted = r.instance.State().Doubted
 		b.check = r.instance.Checks.Join(ticket.Kind, r.wait.wake)
 	}
 
-	r.class, ticket.Lasting = admission.Initial, false
+	ticket.Lasting = false
 	if b.check != nil {
 		switch b.check.Lane() {
 		case upstream.Free:

@@ -37,6 +37,7 @@ type attempt struct {
 	fault    Fault  // that the last call reported
 	failed   bool
 	returned bool
+	trading  sync.WaitGroup // while the observers hear of a trade
 
 	mu     sync.Mutex
 	permit *admission.Permit // nil for a request that needs none
@@ -98,6 +99,7 @@ func (a *attempt) release() {
 	a.mu.Lock()
 	a.over = true // nobody else touches the permit from here on
 	a.mu.Unlock()
+	a.trading.Wait()
 	if a.permit != nil {
 		defer a.request.gate.holders.Remove(a.place)
 		defer a.permit.Release()
@@ -114,23 +116,23 @@ func (a *attempt) release() {
 	}
 	a.cancel()
 	a.pass.End(false)
-	if a.bid != nil {
-		a.instance.withdraw(a)
-		if a.detach != nil {
-			a.detach()
-		}
+	if a.first.Class != admission.Existing {
+		a.instance.idle(a.first.Class).remove(a)
+	}
+	if a.detach != nil {
+		a.detach()
 	}
 	if a.permit != nil {
-		a.announceRelease(sent, a.reason(sent))
+		a.announceRelease(*a.info.Load(), sent, a.reason(sent))
 	}
 }
 
-func (a *attempt) announceRelease(sent response.Progress, reason ReleaseReason) {
+func (a *attempt) announceRelease(p Permit, sent response.Progress, reason ReleaseReason) {
 	observers := *a.request.gate.observers.Load()
 	if a.span == nil && len(observers) == 0 {
 		return
 	}
-	r := Release{Permit: *a.info.Load(), Reason: reason, Handle: a.handle, Cut: CutCause(sent.Cause), Followers: a.request.party.joined()}
+	r := Release{Permit: p, Reason: reason, Handle: a.handle, Cut: CutCause(sent.Cause), Followers: a.request.party.joined()}
 	r.Status, r.Bytes, r.Held = sent.Status, sent.Bytes, time.Since(r.Since)
 	defer traceRelease(a.span, &r)
 	for _, o := range observers {

@@ -49,12 +49,13 @@ func TestProbeAsksOnlyWhetherTheShapeExists(t *testing.T) {
 	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
 		var seen []string
 		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool {
-			seen = append(seen, fmt.Sprint(req.Method, " ", req.URL.RawQuery, " ", req.Header))
+			query := strings.Replace(req.URL.RawQuery, "cache-buster="+req.URL.Query().Get("cache-buster"), "cache-buster", 1)
+			seen = append(seen, fmt.Sprint(req.Method, " ", query, " ", req.Header))
 			return false
 		})
 		r.get("POST table=t&offset=0_0&handle=t-0", header("Authorization", "a"), header("If-None-Match", "e"))
 		equalList(t, "requests", seen,
-			"GET table=t&offset=now&handle=t-0 map[Authorization:[a]]",
+			"GET table=t&cache-buster&offset=now&handle=t-0 map[Authorization:[a]]",
 			"POST table=t&offset=0_0&handle=t-0 map[Authorization:[a] If-None-Match:[e]]")
 	})
 }

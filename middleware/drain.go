@@ -6,8 +6,8 @@ import (
 )
 
 // Drain winds the gate down for good. Waiters, parked polls and new requests are
-// told to retry. Streams of events end between two events, and upgraded
-// connections are closed. Drain waits for all other holders to finish; if ctx
+// told to retry. Streams of events end where their clients can resume, and
+// upgraded connections are closed. Drain waits for all other holders to finish; if ctx
 // ends first, it cuts them and returns an error.
 //
 // Call it before, or alongside, http.Server.Shutdown, which would otherwise wait

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/middleware"
+	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 func TestDrainEndsWhatWouldNeverEnd(t *testing.T) {
@@ -37,21 +38,37 @@ func TestDrainLetsARequestFollowItsProbe(t *testing.T) {
 	})
 }
 
-func TestDrainEndsAStreamBetweenEvents(t *testing.T) {
+func TestDrainEndsAStreamWhereItsClientCanResume(t *testing.T) {
+	const (
+		row      = `data: {"value":{"control":"up-to-date"},"headers":{"operation":"insert"}}` + "\n\n"
+		upToDate = `data: {"headers":{"global_last_seen_lsn":"2","control":"up-to-date"}}` + "\n\n"
+		data     = "event: data\ndata: 1\n\n"
+		control  = "event: control\ndata: {}\n\n"
+	)
+	generic, electric, streams := protocol.Generic(), protocol.Electric(), protocol.DurableStreams()
 	tests := map[string]struct {
-		writes []string
-		want   string
+		protocol protocol.Protocol
+		offset   string // that the answer names
+		writes   []string
+		want     string
 	}{
-		"before any event":   {[]string{"", "data: 1\n\n"}, ""},
-		"between two":        {[]string{"data: 1\r\n\r\n", "data: 2\n\n"}, "data: 1\r\n\r\n"},
-		"within one":         {[]string{"data: 1\n\ndata: 2\n", "data: 3\n\ndata: 4\n\n"}, "data: 1\n\ndata: 2\ndata: 3\n\n"},
-		"within its newline": {[]string{"data: 1\r\n\r", "\ndata: 2"}, "data: 1\r\n\r\n"},
+		"before any event":   {generic, "", []string{"", "data: 1\n\n"}, ""},
+		"between two":        {generic, "", []string{"data: 1\r\n\r\n", "data: 2\n\n"}, "data: 1\r\n\r\n"},
+		"within one":         {generic, "", []string{"data: 1\n\ndata: 2\n", "data: 3\n\ndata: 4\n\n"}, "data: 1\n\ndata: 2\ndata: 3\n\n"},
+		"within its newline": {generic, "", []string{"data: 1\r\n\r", "\ndata: 2"}, "data: 1\r\n\r\n"},
+
+		"a quiet shape":            {electric, "-1", []string{"", row}, ""},
+		"before a backlog":         {electric, "2_0", []string{"", row + row + upToDate + row}, row + row + upToDate},
+		"within a backlog":         {electric, "2_0", []string{row, row, upToDate, row}, row + row + upToDate},
+		"after a keep-alive":       {electric, "2_0", []string{"", ": keep-alive\n\n", row}, ": keep-alive\n\n"},
+		"before a stream's offset": {streams, "", []string{data, control + data}, data + control},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+			bubble(t, middleware.Options{Protocol: tt.protocol}, func(t *testing.T, r *rig) {
 				r.handler = r.Handler(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 					w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
+					w.Header().Set("Electric-Offset", tt.offset)
 					for _, text := range tt.writes {
 						fmt.Fprint(w, text)
 						sleep(req, time.Second)

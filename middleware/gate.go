@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -30,8 +31,10 @@ type Gate struct {
 	admitter admitter
 
 	existing, subset *admission.Bucket
+	idleSubsets      idleSet
 	holders          *inflight.Register[*attempt]
 	lastID           atomic.Uint64
+	lastPanic        atomic.Pointer[time.Time] // that was logged
 	switches         switches
 
 	draining   context.Context // done once Drain has been called

@@ -79,12 +79,8 @@ func (g *Gate) healthTarget(h http.Handler) upstream.Target {
 		method, target = http.MethodGet, g.opts.HealthPath
 	}
 	return func(ctx context.Context) (a protocol.Answer, err error) {
-		defer func() {
-			// There is no server here to catch a panic, which shows nothing of the upstream.
-			if recover() != nil {
-				err = upstream.ErrInconclusive
-			}
-		}()
+		err = upstream.ErrInconclusive // a panic shows nothing of the upstream
+		defer g.logPanic()
 		var fault Fault
 		ctx = context.WithValue(ctx, faultKey{}, &fault)
 		ctx = context.WithValue(ctx, chi.RouteCtxKey, chi.NewRouteContext())
@@ -93,12 +89,14 @@ func (g *Gate) healthTarget(h http.Handler) upstream.Target {
 			Method: method, URL: &url.URL{Path: path, RawQuery: query}, RequestURI: target, Host: "localhost",
 			Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{}, Body: http.NoBody,
 		}
-		switch a = response.Record(h, r.WithContext(ctx)); fault {
+		a = response.Record(h, r.WithContext(ctx))
+		switch fault {
 		case Unreachable:
-			err = upstream.ErrUnreachable
+			return a, upstream.ErrUnreachable
 		case Exhausted:
-			err = upstream.ErrInconclusive
+			return a, upstream.ErrInconclusive
+		default:
+			return a, nil
 		}
-		return a, err
 	}
 }

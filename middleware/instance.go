@@ -26,16 +26,17 @@ type instance struct {
 	initial *admission.Bucket
 	flights shapecache.Flights
 
+	idleCreations idleSet
+
 	mu         sync.Mutex
-	idle       map[*attempt]struct{} // hold an initial permit, and create nothing
-	quickest   time.Duration         // of the recent creations
+	quickest   time.Duration // of the recent creations
 	quickestAt time.Time
 }
 
 // newInstance opens an instance, under the gate's limits. It is sent requests once
 // it has been steered to or promoted.
 func (g *Gate) newInstance(next, health http.Handler) *instance {
-	i := &instance{gate: g, next: next, initial: admission.NewBucket(admission.Settings{}), idle: make(map[*attempt]struct{})}
+	i := &instance{gate: g, next: next, initial: admission.NewBucket(admission.Settings{})}
 	i.Upstream = upstream.New(g.opts.Protocol, i.changed)
 	i.SetTarget(g.healthTarget(health))
 	g.change(func(s *state) []ChangeKind {
@@ -89,6 +90,19 @@ func (i *instance) changed(before, after upstream.State) {
 	})
 	if wasReadOnly || !after.Doubted.Equal(before.Doubted) {
 		i.initial.Reset()
+	}
+	if wasReadOnly && after.Health == protocol.Up {
+		i.recallPolls()
+	}
+}
+
+// recallPolls is for an instance that has just become active. It may have dropped
+// shapes on the way, and does not tell the polls that are parked on those.
+func (i *instance) recallPolls() {
+	for _, a := range i.gate.holders.All() {
+		if a.instance == i && a.request.shape.Lasting && a.request.guarded {
+			a.recall()
+		}
 	}
 }
 
@@ -168,7 +182,7 @@ func (r *request) chooseInstance() {
 func (r *request) steered() bool { return r.steering != r.gate.steering.Load() }
 
 // recall calls off a poll that is parked, which then takes another turn without its
-// client noticing. It ends a stream between two events.
+// client noticing. It ends a stream where its client can resume.
 func (a *attempt) recall() {
 	if !a.request.shape.Lasting || a.bid != nil || !a.writer.EndSilent(string(CutRecalled)) {
 		a.writer.EndStream(string(CutRecalled))

@@ -1,7 +1,6 @@
 package middleware
 
 import (
-	"errors"
 	"net/http"
 
 	"github.com/gatekeeper/gatekeeper/admission"
@@ -33,18 +32,20 @@ func (h *hosted) waiting() int {
 }
 
 func (h *hosted) resolve(r *request) (exists bool, err error) {
-	for settled := !needsPermit(r.shape.Kind); !settled; {
-		if exists, err = h.share(r); err != nil && !errors.Is(err, errWoken) {
+	if !needsPermit(r.shape.Kind) {
+		return false, nil
+	}
+	for {
+		if exists, err = h.share(r); err != nil {
 			return false, err
 		}
 		// A creation that ended during the call may have been missed by it.
 		r.entry = r.instance.Resolve(r.shape.Key)
-		missed := err == nil && !exists && r.entry.State() == shapecache.Ready && r.landings < maxLandings
-		if settled = err == nil && !missed; missed {
-			r.landings++
+		if exists || r.entry.State() != shapecache.Ready || r.landings >= maxLandings {
+			return exists, nil
 		}
+		r.landings++
 	}
-	return exists, nil
 }
 
 // share calls the host, or waits for the request that does.

@@ -47,8 +47,8 @@ const (
 	Failed
 	// Panicked says that the handler panicked.
 	Panicked
-	// Traded says that an initial permit was given for an existing one, because its
-	// creation was over and others waited. The request goes on.
+	// Traded says that an initial or a subset permit was given for an existing one,
+	// because its query was over and others waited. The request goes on.
 	Traded
 )
 
@@ -71,7 +71,7 @@ const (
 	// CutTimeout says that a creation had no headers after ResponseTimeout.
 	CutTimeout CutCause = "timeout"
 	// CutRecalled says that a poll or a stream was called off, to go to another
-	// instance.
+	// instance, or to one that has just become active.
 	CutRecalled CutCause = "recalled"
 	// CutOperator says that [Gate.End] was called.
 	CutOperator CutCause = "operator"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 	"time"
@@ -67,6 +68,9 @@ type Options struct {
 	// TracerProvider makes the gate's spans. Default: that of the request's
 	// span, if it has one that is recording.
 	TracerProvider trace.TracerProvider
+	// Logger is told of a handler's panic on a request that the gate has sent from
+	// a goroutine of its own, at most once in 10s. Default [slog.Default].
+	Logger *slog.Logger
 }
 
 // complete returns o with its defaults filled in, or says what is wrong with it.
@@ -81,6 +85,7 @@ func (o Options) complete() (Options, error) {
 	if o.Client == nil {
 		o.Client = identity{}.of
 	}
+	o.Logger = cmp.Or(o.Logger, slog.Default())
 	o.Limits = o.Limits.WithDefaults()
 	o.ResponseTimeout = cmp.Or(o.ResponseTimeout, 120*time.Second)
 	o.StallTimeout = cmp.Or(o.StallTimeout, 30*time.Second)

@@ -81,7 +81,7 @@ func TestFollowersCountInTheOrderWhereverTheyWait(t *testing.T) {
 		}
 		slowest(calls)
 		equalList(t, "order", r.served(), "first", "shared", "followed", "lonely")
-		equal(t, "the party's gate", party.Gate(), r.Gate)
+		equal(t, "the party's gate", party.Trip().Gate, r.Gate)
 	})
 }
 

@@ -27,11 +27,17 @@ func (r *request) template() *template {
 	return t
 }
 
+// probeQuery returns the query of a new probe, which no cache has seen.
+func (g *Gate) probeQuery(t *template) string {
+	_, rawQuery := g.opts.Protocol.Probe(t.probe)
+	return rawQuery
+}
+
 // request returns t's probe with another query, in a context that ends with ctx.
 func (t *template) request(ctx context.Context, rawQuery string) (_ *http.Request, done func()) {
 	// Nothing of the party is kept but who its leader was.
 	own := context.WithValue(t.route.detach(t.probe.Context()), partyKey{}, &Party{Leader: senderOf(t.probe)})
-	if ctx.Value(backgroundKey{}) != nil {
+	if IsBackground(ctx) {
 		own = Background(own)
 	}
 	own, cancel := context.WithCancel(own)
@@ -61,7 +67,7 @@ func (g *Gate) fetch(ctx context.Context, i *instance, t *template, rawQuery str
 // ensure has t's resource created on i unless it is there, in its turn and under
 // i's limit. With whole, it returns only when the snapshot has ended.
 func (g *Gate) ensure(ctx context.Context, i *instance, t *template, whole bool) (protocol.Answer, error) {
-	a, err := g.fetch(ctx, i, t, t.probe.URL.RawQuery)
+	a, err := g.fetch(ctx, i, t, g.probeQuery(t))
 	if lesson := g.opts.Protocol.Learn(a); err == nil && whole && lesson.Verdict == protocol.Exists {
 		return g.follow(ctx, i, t, lesson.Handle, a)
 	}
@@ -72,7 +78,7 @@ func (g *Gate) ensure(ctx context.Context, i *instance, t *template, whole bool)
 // is nothing to read.
 func (g *Gate) follow(ctx context.Context, i *instance, t *template, handle string, first protocol.Answer) (a protocol.Answer, err error) {
 	p := g.opts.Protocol
-	check := p.Check(t.probe.URL.RawQuery, handle)
+	check := p.Check(g.probeQuery(t), handle)
 	for range maxChunks {
 		query, more := p.Follow(check, a)
 		if !more {
@@ -101,7 +107,7 @@ func (a *attempt) awaitSnapshot(handle string) {
 		t := r.template()
 		go func() { // it ends with the snapshot, or when the gate drains
 			defer done()
-			defer func() { _ = recover() }()                                      // no server would catch it; the observers have heard
+			defer g.logPanic()
 			_, _ = g.follow(g.draining, a.instance, t, handle, protocol.Answer{}) // a failure ends the snapshot too
 		}()
 	})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
@@ -20,8 +19,11 @@ type Party struct {
 	Leader *http.Request
 	// Probed, if set, is shown the answer to each probe that the request sends.
 	Probed func(protocol.Answer)
+	// Resent says that the request has already waited for another answer, in vain.
+	Resent bool
 
-	gate atomic.Pointer[Gate]
+	tripMu sync.Mutex
+	trip   Trip
 
 	mu        sync.Mutex
 	followers list.List // of *follower
@@ -57,19 +59,10 @@ func (p *Party) Join(r *http.Request) (leave func()) {
 	}
 }
 
-// Gate returns the gate that the shared request has reached, or nil.
-func (p *Party) Gate() *Gate { return p.gate.Load() }
-
 // partyOf returns nil for a request that has none. The methods below accept that.
 func partyOf(ctx context.Context) *Party {
 	p, _ := ctx.Value(partyKey{}).(*Party)
 	return p
-}
-
-func (p *Party) reach(g *Gate) {
-	if p != nil {
-		p.gate.Store(g)
-	}
 }
 
 func (p *Party) probed(a protocol.Answer) {

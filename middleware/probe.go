@@ -54,6 +54,7 @@ func (a *attempt) ask(o *outcome, handle string) {
 	defer endSpan(o)
 
 	a.fault = 0
+	r.sending()
 	answer := response.Record(a.instance.handler(r), r.probeRequest(ctx, handle))
 	r.route.rewind()
 	o.probe, o.repeatable, o.fault, o.aborted = true, true, a.fault, answer.Status == 0

@@ -67,7 +67,10 @@ var (
 // fail ends a request whose client has not had a whole response.
 func (r *request) fail(err error) {
 	var reason refusal
+	r.party.note(func(t *Trip) { t.Local = true })
 	switch {
+	case errors.Is(err, errRenew):
+		r.renew()
 	case errors.As(err, &reason):
 		r.refuse(Reason(reason))
 	case errors.Is(err, http.ErrAbortHandler):

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"errors"
 	"net/http"
 	"time"
 
@@ -53,13 +54,15 @@ type request struct {
 	confirmed bool // its resource has been seen to exist since the last turn
 	excused   bool // an odd answer has been put down to a brief outage
 	probed    bool // so a drain lets it finish
+	delayed   bool // it has been held, or sent before, so its credentials have aged
 }
 
 func (g *Gate) newRequest(next http.Handler, w http.ResponseWriter, in *http.Request) *request {
 	r := &request{gate: g, next: next, w: w, in: in, shape: g.Identify(in), body: newBody(in), party: partyOf(in.Context())}
 	r.guarded = g.opts.Exists == nil && !g.opts.DryRun && !r.asksForHealth()
 	r.route.set(in)
-	r.party.reach(g)
+	r.delayed = r.party != nil && r.party.Resent
+	r.party.note(func(t *Trip) { t.Gate, t.Key = g, r.shape.Key })
 	return r
 }
 
@@ -80,7 +83,9 @@ func (r *request) turn() decision {
 	r.chooseInstance()
 
 	exists, err := r.gate.resolver.resolve(r)
-	if err != nil {
+	if errors.Is(err, errWoken) {
+		return decision{step: resolveAgain}
+	} else if err != nil {
 		return refused(err)
 	}
 	r.class = classify(r.shape.Kind, exists)

@@ -144,10 +144,10 @@ func TestRefusal(t *testing.T) {
 func TestMaxWaitBoundsAllWaitingTogether(t *testing.T) {
 	bubble(t, fixed(1), func(t *testing.T, r *rig) {
 		r.get("table=known&offset=-1")
-		r.upstream.snapshot = 15 * time.Second
+		r.upstream.snapshot = 4 * time.Second
 		waiter := r.start("table=new&offset=-1")
 		follower := r.start("table=new&offset=-1")
-		time.Sleep(10 * time.Second)
+		time.Sleep(3 * time.Second)
 		r.start("table=known&offset=0_0&handle=known-0&live") // takes the existing permit
 		wantOutcome(t, "200", waiter)
 		wantOutcome(t, "503 existing timeout", follower)

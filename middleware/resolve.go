@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/gatekeeper/gatekeeper/middleware/internal/upstream"
@@ -56,24 +57,30 @@ func (l learned) noteFault(a *attempt, o *outcome) {
 		a.instance.Unreachable(r.entry)
 	case o.fault == Cut && o.sent.Status != 0: // the snapshot may have failed
 		r.entry.Forget()
-	case o.fault == Cut:
+	case o.fault == Cut, o.fault == Stale && r.hasHandles():
 		r.entry.Doubt()
 	case o.sent.Cause == string(CutTimeout):
 		l.learn(a, protocol.Answer{Status: http.StatusGatewayTimeout})
 	}
 	if o.fault == Cut || o.fault == Stale {
 		a.bid.endCheck(upstream.Dropped)
+		a.instance.Recheck() // it may have restarted behind an open port, and be starting still
 	}
 }
 
 func (learned) onlyWaitsOnClient(protocol.Answer) bool { return true }
 
-// deleted forgets the resource of a DELETE that has succeeded.
+// deleted forgets the resource of a DELETE that has succeeded. That may have named it by
+// its handle alone, or in another spelling than its readers use.
 func (a *attempt) deleted(answer protocol.Answer) {
-	if answer.Status < http.StatusMultipleChoices {
-		a.instance.Delete(a.request.shape.Key)
+	if r := a.request; answer.Status < http.StatusMultipleChoices {
+		a.instance.Delete(r.shape.Key, cmp.Or(r.gate.opts.Protocol.Learn(answer).Handle, r.shape.Handle))
 	}
 }
+
+// hasHandles reports whether the request's answer shows which incarnation of its resource
+// the upstream has.
+func (r *request) hasHandles() bool { return r.shape.Handle != "" || r.shape.Fresh }
 
 func (r *request) isPoll() bool { return r.gate.opts.Protocol.IsPoll(r.in) }
 

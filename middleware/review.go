@@ -3,6 +3,9 @@ package middleware
 import (
 	"net/http"
 
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/middleware/internal/response"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
@@ -16,7 +19,7 @@ func (a *attempt) Review(answer protocol.Answer) response.Treatment {
 		return response.Pass
 	case r.shape.Expired != "" && a.expired(r.gate.opts.Protocol.Learn(answer)):
 		return response.Drop
-	case answer.Unserved():
+	case answer.Unserved(), r.mayRenew(answer.Status):
 		return response.Hold
 	default:
 		return response.Pass
@@ -27,15 +30,22 @@ func (a *attempt) Review(answer protocol.Answer) response.Treatment {
 func (a *attempt) Passing(answer protocol.Answer) {
 	r := a.request
 	if answer.Status == http.StatusConflict && r.gate.steering.Load().choose != nil {
+		public := httpguts.HeaderValuesContainsToken(answer.Header["Cache-Control"], "public")
+		r.party.note(func(t *Trip) { t.Fleeting = public })
 		answer.Header.Set("Cache-Control", "no-store") // a CDN would replay it after a switch back
 	}
 	r.gate.resolver.learn(a, answer)
 	if a.bid != nil {
 		a.attach()
-		if r.gate.resolver.onlyWaitsOnClient(answer) && r.in.Context().Err() == nil {
-			a.instance.offer(a)
-		}
 	}
+	if a.first.Class != admission.Existing && r.gate.resolver.onlyWaitsOnClient(answer) && r.in.Context().Err() == nil {
+		a.offer()
+	}
+}
+
+// Resumable implements [response.Reviewer].
+func (a *attempt) Resumable(event []byte) bool {
+	return a.request.gate.opts.Protocol.Resumable(a.request.in, a.writer.Header(), event)
 }
 
 // expired reports whether an answer comes from an instance that the client has

@@ -34,12 +34,15 @@ func (a *attempt) relay() decision {
 // that the client is spared what a wait can spare it.
 func (a *attempt) guard() decision {
 	r := a.request
+	if a.bid != nil {
+		defer a.watchSilence()()
+	}
 	if a.bid != nil && (r.shape.Probe || r.shape.Tentative) {
 		if d, final := a.probe(); final {
 			return d
 		}
 	}
-	if a.bid != nil && (r.shape.Opaque || r.shape.Lasting) {
+	if a.bid != nil && r.shape.Lasting && !r.shape.Opaque { // its probe was rejected
 		defer time.AfterFunc(a.instance.patience(), a.park).Stop()
 	}
 	var o outcome
@@ -56,6 +59,7 @@ func (a *attempt) exchange(o *outcome, send func()) decision {
 	for r := a.request; ; a.writer.Discard() {
 		*o = outcome{}
 		send()
+		r.delayed = r.delayed || !deniesAccess(o.answer.Status)
 		a.examine(o)
 		d := decide(o)
 		if d.step == backOff {
@@ -80,6 +84,7 @@ func (a *attempt) exchange(o *outcome, send func()) decision {
 func (a *attempt) forward(o *outcome) {
 	r := a.request
 	a.fault = 0
+	r.sending()
 	o.aborted = response.Call(a.instance.handler(r), &a.writer, a.out)
 	a.writer.AwaitHijacked(o.aborted)
 	if o.fault, o.err = a.fault, a.out.Context().Err(); !o.aborted && o.fault == 0 && o.err == nil {
@@ -111,8 +116,8 @@ func (a *attempt) examine(o *outcome) {
 	read := a.bid == nil && r.entry.State() == shapecache.Ready && r.shape.Kind == protocol.Use
 	switch {
 	case o.fault == Stale:
-		// A check must earn its lane again: this may be a restart behind an open port.
-		o.outage = r.entry.Outdated() || a.bid != nil && r.class != admission.Initial
+		// This may be a restart behind an open port, so only a creation is simply sent again.
+		o.outage = r.entry.Outdated() || r.class != admission.Initial && r.hasHandles()
 	case o.fault == Cut && !read: // a balancer with no backend may accept and hang up
 		o.outage = u.Outage(ctx, r.entry, false)
 	case o.fault != 0, !o.answer.Unserved(), o.lesson.Verdict == protocol.Busy:
@@ -161,6 +166,11 @@ func (a *attempt) pause(o *outcome) bool {
 
 // finish acts on the last decision about the client's own request.
 func (a *attempt) finish(d decision) decision {
+	held := a.writer.Answer()
+	if d.step == deliver && a.writer.Progress().Status == 0 && a.request.mayRenew(held.Status) {
+		a.request.gate.resolver.learn(a, held)
+		d = refused(errRenew)
+	}
 	if d.step == deliver && a.writer.Progress().Status == 0 {
 		a.writer.Commit()
 		d = decide(&outcome{sent: a.writer.Progress()}) // it may have been ended meanwhile

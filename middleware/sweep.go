@@ -21,12 +21,14 @@ func (g *Gate) sweep(holders []*attempt) {
 		if now.Sub(a.request.body.answerDue(info.Since, now)) >= g.opts.ResponseTimeout {
 			a.writer.EndSilent(string(CutTimeout))
 		} else if info.Class == admission.Initial && a.parked.Load() && now.Sub(info.Since) >= g.Limits().InitialTarget {
-			a.instance.offer(a)
+			a.offer()
 		}
 	}
 	for _, i := range g.state.Load().instances {
-		if i.initial.Stats().Waiters > 0 {
-			i.makeRoom() // a trade may have found no permit before
+		for _, class := range [...]admission.Class{admission.Initial, admission.Subset} {
+			if i.bucket(class).Stats().Waiters > 0 {
+				i.makeRoom(class) // a trade may have found no permit before
+			}
 		}
 	}
 }

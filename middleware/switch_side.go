@@ -35,7 +35,7 @@ func (s *switchover) openTarget(opts SwitchOptions) *switchSide {
 	side := &switchSide{instance: g.newInstance(opts.To, nil)}
 	check := g.healthTarget(marked)
 	if check == nil {
-		side.reach = func(ctx context.Context) bool { return g.opts.Exists != nil || reachable(ctx, marked) }
+		side.reach = func(ctx context.Context) bool { return g.opts.Exists != nil || g.reachable(ctx, marked) }
 		return side
 	}
 	side.instance.SetTarget(func(ctx context.Context) (protocol.Answer, error) {
@@ -51,14 +51,14 @@ func (s *switchover) openTarget(opts SwitchOptions) *switchSide {
 }
 
 // reachable reports whether h gives any answer, to a request that asks for nothing.
-func reachable(ctx context.Context, h http.Handler) bool {
+func (g *Gate) reachable(ctx context.Context, h http.Handler) bool {
 	r, err := http.NewRequestWithContext(ctx, http.MethodOptions, "/", http.NoBody)
-	return err == nil && ask(h, r).Status != 0
+	return err == nil && g.ask(h, r).Status != 0
 }
 
 // ask sends h a request past the gate. The status is 0 unless the upstream answered.
-func ask(h http.Handler, r *http.Request) protocol.Answer {
-	defer func() { _ = recover() }() // no server would catch it
+func (g *Gate) ask(h http.Handler, r *http.Request) protocol.Answer {
+	defer g.logPanic()
 	var fault Fault
 	a := response.Record(h, r.WithContext(context.WithValue(r.Context(), faultKey{}, &fault)))
 	if fault != 0 && fault != Stale {
@@ -102,13 +102,13 @@ func (s *switchover) template(r *request) switchTemplate {
 }
 
 func (t switchTemplate) Probe(ctx context.Context, side handover.Side) handover.Result {
-	r, done := t.request(ctx, t.probe.URL.RawQuery)
+	r, done := t.request(ctx, t.of.gate.probeQuery(t.template))
 	defer done()
-	return t.result(ask(t.of.sides[side].instance.handler(&request{next: t.next}), r))
+	return t.result(t.of.gate.ask(t.of.sides[side].instance.handler(&request{next: t.next}), r))
 }
 
 func (t switchTemplate) Ensure(ctx context.Context) (handover.Result, error) {
-	defer func() { _ = recover() }() // no server would catch it, and it counts as no answer
+	defer t.of.gate.logPanic() // a panic counts as no answer
 	a, err := t.of.gate.ensure(Background(ctx), t.of.sides[handover.Target].instance, t.template, true)
 	if why, ok := errors.AsType[refusal](err); ok && Reason(why) != Upstream || ctx.Err() != nil {
 		return handover.Result{}, cmp.Or(err, ctx.Err())

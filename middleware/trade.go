@@ -3,99 +3,109 @@ package middleware
 import (
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
-// offer notes that a holds an initial permit for nothing but its client's sake.
-func (i *instance) offer(a *attempt) {
+// An idleSet holds the attempts of one bucket whose query is over, so that they keep
+// their permits for nothing but their clients' sake.
+type idleSet struct {
+	mu       sync.Mutex
+	attempts map[*attempt]struct{}
+}
+
+func (s *idleSet) add(a *attempt) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.attempts == nil {
+		s.attempts = make(map[*attempt]struct{})
+	}
+	s.attempts[a] = struct{}{}
+}
+
+func (s *idleSet) remove(a *attempt) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.attempts, a)
+}
+
+func (s *idleSet) empty() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.attempts) == 0
+}
+
+func (s *idleSet) all() []*attempt {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.attempts))
+}
+
+// idle returns the set for the initial or the subset class.
+func (i *instance) idle(class admission.Class) *idleSet {
+	if class == admission.Subset {
+		return &i.gate.idleSubsets
+	}
+	return &i.idleCreations
+}
+
+// offer notes that the attempt no longer needs its permit, if that is a scarce one.
+func (a *attempt) offer() {
+	i, class := a.instance, a.first.Class
+	if class == admission.Existing || i.gate.opts.DryRun {
+		return
+	}
 	a.whileOpen(func() {
-		i.mu.Lock()
-		defer i.mu.Unlock()
-		if a.info.Load().Class == admission.Initial && !i.gate.opts.DryRun {
-			i.idle[a] = struct{}{}
+		if a.info.Load().Class == class {
+			i.idle(class).add(a)
 		}
 	})
-	if i.initial.Stats().Waiters > 0 {
-		i.makeRoom()
+	if i.bucket(class).Stats().Waiters > 0 {
+		i.makeRoom(class)
 	}
 }
 
-func (i *instance) withdraw(a *attempt) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	delete(i.idle, a)
-}
-
-// makeRoom has the idle holders trade their permits, if those are all out.
-func (i *instance) makeRoom() {
-	i.mu.Lock()
-	none := len(i.idle) == 0
-	i.mu.Unlock()
-	if none || i.initial.Stats().InUse < i.gate.state.Load().settings(admission.Initial, protocol.Up).Limit {
+// makeRoom has the idle holders of a class trade their permits, if those are all out.
+func (i *instance) makeRoom(class admission.Class) {
+	idle := i.idle(class)
+	if idle.empty() || i.bucket(class).Stats().InUse < i.gate.state.Load().settings(class, protocol.Up).Limit {
 		return
 	}
-	i.mu.Lock()
-	idle := slices.Collect(maps.Keys(i.idle))
-	i.mu.Unlock()
-	for _, a := range idle {
-		a.whileOpen(a.tradeLocked)
+	for _, a := range idle.all() {
+		a.trade()
 	}
 }
 
-// tradeLocked gives an initial permit for an existing one, if one is free.
-func (a *attempt) tradeLocked() {
-	g, info := a.request.gate, *a.info.Load()
-	if info.Class != admission.Initial {
-		return
-	}
-	permit := g.existing.Try(admission.Ticket{Lasting: true})
-	if permit == nil {
-		return
-	}
-	defer a.permit.Release()
-	a.permit = permit
-	a.instance.withdraw(a)
-	a.announceRelease(a.writer.Progress(), Traded)
-
+// trade gives the attempt's permit for an existing one, if one is free. The observers
+// hear of it with no lock held, and before they hear of the attempt's end.
+func (a *attempt) trade() {
+	g, info := a.request.gate, a.first
 	info.Class, info.Since, info.Waited = admission.Existing, time.Now(), 0
-	a.info.Store(&info)
+
+	var old *admission.Permit
+	a.whileOpen(func() {
+		if a.info.Load() != &a.first {
+			return
+		}
+		if permit := g.existing.Try(admission.Ticket{Lasting: true}); permit != nil {
+			old, a.permit = a.permit, permit
+			a.info.Store(&info)
+			a.trading.Add(1)
+		}
+	})
+	if old == nil {
+		return
+	}
+	defer a.trading.Done()
+	defer old.Release()
+	a.instance.idle(a.first.Class).remove(a)
+	a.announceRelease(a.first, a.writer.Progress(), Traded)
+
 	_, a.span = a.request.tracePermit(&info)
 	for _, o := range *g.observers.Load() {
 		o.Admitted(a.out, info)
 	}
-}
-
-// patience is how long a request may be silent before it is taken to be waiting for
-// news rather than creating. That is a guess, for protocols that cannot tell.
-func (i *instance) patience() time.Duration {
-	const times, leastPart, mostTimes = 8, 8, 5
-	target := i.gate.Limits().InitialTarget
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	return min(max(times*i.quickest, target/leastPart), mostTimes*target)
-}
-
-// measure takes in how long a creation took.
-func (i *instance) measure(took time.Duration) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if took <= i.quickest || time.Since(i.quickestAt) > time.Minute {
-		i.quickest, i.quickestAt = took, time.Now()
-	}
-}
-
-// park lets an attempt that has run out of patience hold up nobody: it leaves the
-// adaptive limit and its flight. A later sweep offers its permit for a trade.
-func (a *attempt) park() {
-	a.whileOpen(func() {
-		if a.writer.Progress().Status == 0 {
-			a.parked.Store(true)
-			a.bid.member.Open()
-			a.permit.Answered(admission.Created)
-		}
-	})
-	a.attach()
 }

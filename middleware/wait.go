@@ -31,6 +31,9 @@ func Background(ctx context.Context) context.Context {
 	return context.WithValue(ctx, backgroundKey{}, true)
 }
 
+// IsBackground reports whether ctx has been marked by [Background].
+func IsBackground(ctx context.Context) bool { return ctx.Value(backgroundKey{}) != nil }
+
 // Waited tells the gate that a request has been kept waiting for d before it
 // came, which then counts against MaxWait.
 func Waited(ctx context.Context, d time.Duration) context.Context {
@@ -96,8 +99,11 @@ func (r *request) await(parent context.Context, least time.Duration, block func(
 	if r.wait.since.IsZero() {
 		r.wait.since = start.Add(-before)
 	}
+	r.delayed = true
+	r.party.note(func(t *Trip) { t.Sent = time.Time{} })
 	err := block(ctx)
 	r.wait.spent += time.Since(start)
+	r.party.note(func(t *Trip) { t.Waited = r.wait.spent })
 	r.traceWait(start)
 	if errors.Is(err, admission.ErrFull) {
 		return refusal(Full)
@@ -137,7 +143,7 @@ func (r *request) follow(m *shapecache.Member, least time.Duration) (shapecache.
 // mayWait reports whether the settings let the request wait at all.
 func (r *request) mayWait() bool { return r.gate.Limits().MaxWait > 0 || r.own || r.background() }
 
-func (r *request) background() bool { return r.in.Context().Value(backgroundKey{}) != nil }
+func (r *request) background() bool { return IsBackground(r.in.Context()) }
 
 // ticket says what the request wants. Only one that has to wait is signed.
 func (r *request) ticket() admission.Ticket {

@@ -15,12 +15,12 @@ func (a *attempt) joinWave(o *outcome) (ok bool) {
 	confirmed := r.confirmed
 	r.confirmed = false
 	a.pass.End(false)
-	if a.bid != nil || confirmed || r.shape.Handle == "" && !r.shape.Fresh || !needsPermit(r.shape.Kind) {
+	if a.bid != nil || confirmed || !r.hasHandles() || !needsPermit(r.shape.Kind) {
 		return true
 	}
-	if a.pass, ok = wave.Try(r.shape.Key); !ok {
+	if a.pass, ok = wave.Try(r.shape.Key, r.shape.Table); !ok {
 		o.err = r.await(a.out.Context(), briefWait, func(ctx context.Context) (err error) {
-			a.pass, err = wave.Wait(ctx, r.shape.Key)
+			a.pass, err = wave.Wait(ctx, r.shape.Key, r.shape.Table)
 			return err
 		})
 		o.sent = a.writer.Progress()
@@ -32,16 +32,18 @@ func (a *attempt) joinWave(o *outcome) (ok bool) {
 	if r.shape.Lasting {
 		a.instance.Refresh(never) // to tell a healthy answer from a router's, later
 	}
-	return !r.shape.Lasting || !a.pass.Scout || a.scout(o)
+	return !a.pass.Scout || a.scout(o)
 }
 
-// scout gets the prompt answer that a wave needs, where the client's own request
-// would park. It reports whether that is to follow.
+// scout gets the prompt answer that a wave needs, since the client's own request may
+// park or be slow. It reports whether that is to follow.
 func (a *attempt) scout(o *outcome) bool {
 	r := a.request
-	if a.ask(o, r.shape.Handle); o.answer.Status == 0 {
+	a.ask(o, r.shape.Handle)
+	if o.answer.Status == 0 {
 		return false
 	}
+	r.delayed = r.delayed || !deniesAccess(o.answer.Status)
 	exists := o.lesson.Verdict == protocol.Exists
 	if o.outdated = exists && !a.survived(o.lesson.Handle); o.outdated {
 		a.instance.Lost(r.entry)

@@ -131,6 +131,7 @@ func relay(c *conn, w http.ResponseWriter, r *http.Request, resp *http.Response)
 	if len(resp.Trailer) > 0 {
 		h.Add("Trailer", strings.Join(slices.Sorted(maps.Keys(resp.Trailer)), ", "))
 	}
+	noteFraming(r, resp)
 	w.WriteHeader(resp.StatusCode)
 	if resp.Body == http.NoBody {
 		return

@@ -47,6 +47,13 @@ func failBody(w http.ResponseWriter, r *http.Request, err error) {
 	}
 }
 
+// noteFraming tells whoever would share a response that a cut of its body cannot be seen.
+func noteFraming(r *http.Request, resp *http.Response) {
+	if resp.ContentLength < 0 && len(resp.TransferEncoding) == 0 && resp.Body != http.NoBody {
+		middleware.Unframed(r.Context())
+	}
+}
+
 // cut aborts a response whose body the upstream has failed to finish.
 func cut(w http.ResponseWriter, r *http.Request) {
 	if r.Context().Err() == nil && middleware.Report(r.Context(), middleware.Cut) {

@@ -106,6 +106,7 @@ func (p *Proxy) serveGeneral(w http.ResponseWriter, r *http.Request, path string
 				w.Header().Set("Connection", "close")
 			}
 			noSniff(w.Header())
+			noteFraming(r, resp)
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {

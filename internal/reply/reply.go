@@ -1,15 +1,18 @@
-// Package reply writes the errors that are gatekeeper's own, in one form: JSON
-// that no cache keeps, and that a page of any origin may read.
+// Package reply writes the answers that are gatekeeper's own, which no cache keeps
+// and a page of any origin may read. Errors are JSON, all in one form.
 package reply
 
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/admission"
 )
+
+const expose = "Access-Control-Expose-Headers"
 
 // An Answer is an error for a client. Empty fields are left out of its body.
 type Answer struct {
@@ -35,19 +38,31 @@ func Error(w http.ResponseWriter, r *http.Request, a Answer) {
 	}
 
 	h := w.Header()
-	delete(h, "Content-Length") // it would be that of an answer that was given up
 	h["Content-Type"] = []string{"application/json"}
-	h["Cache-Control"] = []string{"no-store"}
 	if a.RetryAfter > 0 {
 		h["Retry-After"] = []string{strconv.Itoa(int((a.RetryAfter + time.Second - 1) / time.Second))}
-		h["Access-Control-Expose-Headers"] = append([]string{"Retry-After"}, h["Access-Control-Expose-Headers"]...)
+		h[expose] = append([]string{"Retry-After"}, h[expose]...)
 	}
+	body, _ := json.Marshal(a) // strings always marshal
+	Send(w, r, a.Status, nil, body)
+}
+
+// Send answers r with any status, header and body.
+func Send(w http.ResponseWriter, r *http.Request, status int, header http.Header, body []byte) {
+	h := w.Header()
+	for name, values := range header {
+		if name == expose {
+			values = slices.Concat(values, h[expose])
+		}
+		h[name] = values
+	}
+	delete(h, "Content-Length") // it would be that of an answer that was given up
+	h["Cache-Control"] = []string{"no-store"}
 	if len(h["Access-Control-Allow-Origin"]) == 0 {
 		allowOrigin(h, r)
 	}
-	w.WriteHeader(a.Status)
-	body, _ := json.Marshal(a) // strings always marshal
-	_, _ = w.Write(body)       // a client that has left needs no answer
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // a client that has left needs no answer
 }
 
 func allowOrigin(h http.Header, r *http.Request) {

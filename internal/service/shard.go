@@ -140,6 +140,7 @@ func (sh *Shard) buildGate() (err error) {
 	if sh.tracing != nil {
 		opts.TracerProvider = sh.tracing.Provider
 	}
+	opts.Logger = sh.logger
 	if sh.gate, err = middleware.New(opts); err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (w *Writer) EndStalled(cause string, now time.Time, timeout time.Duration) 
 }
 
 // EndStream ends a response that would never end by itself: an upgraded connection
-// at once, and a stream of events when it next stands between two.
+// at once, and a stream of events when its client can next resume.
 func (w *Writer) EndStream(cause string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -1,9 +1,13 @@
 package response
 
 import (
+	"bytes"
 	"net/http"
 	"strings"
 )
+
+// maxEventStart is how much of an event is shown to the [Reviewer].
+const maxEventStart = 256
 
 // isEventStream reports whether a body is server-sent events that can be read.
 func isEventStream(header http.Header) bool {
@@ -14,29 +18,39 @@ func isEventStream(header http.Header) bool {
 }
 
 // An eventScanner follows a stream of server-sent events just far enough to know
-// whether it stands between two of them, that is, after an empty line.
+// whether it may end here: after an empty line, and after an event from which its
+// client can resume.
 type eventScanner struct {
-	inEvent, inLine bool
+	resumable func(event []byte) bool
+
+	event  []byte // the start of the one that is not complete yet
+	inLine bool
+	mayEnd bool
+}
+
+func newEventScanner(resumable func(event []byte) bool) *eventScanner {
+	return &eventScanner{resumable: resumable, event: make([]byte, 0, maxEventStart), mayEnd: resumable(nil)}
 }
 
 // scan reads p, and returns how much it has read: all of it, or with stop, up to
-// the end of the first event that ends in it.
-func (s *eventScanner) scan(p []byte, stop bool) int {
-	start := 0
-	if tail := len("x\r\n\r\n"); !stop && len(p) > tail {
-		start, s.inEvent, s.inLine = len(p)-tail, true, true // only the end matters
-	}
-	for i := start; i < len(p); i++ {
-		switch p[i] {
-		case '\r':
-		case '\n':
-			s.inEvent, s.inLine = s.inLine, false
-			if stop && !s.inEvent {
-				return i + 1
+// the first place where the stream may end.
+func (s *eventScanner) scan(p []byte, stop bool) (n int) {
+	for line := range bytes.Lines(p) {
+		n += len(line)
+		if len(bytes.Trim(line, "\r\n")) > 0 {
+			s.inLine, s.mayEnd = true, false
+		}
+		complete := line[len(line)-1] == '\n'
+		switch {
+		case s.inLine:
+			s.event = append(s.event, line[:min(len(line), maxEventStart-len(s.event))]...)
+			s.inLine = !complete
+		case complete && len(s.event) > 0:
+			s.mayEnd, s.event = s.resumable(s.event), s.event[:0]
+			if stop && s.mayEnd {
+				return n
 			}
-		default:
-			s.inEvent, s.inLine = true, true
 		}
 	}
-	return len(p)
+	return n
 }

@@ -2,7 +2,7 @@
 // to the gate first, can hold it back, and lets others end it from outside.
 //
 // Its promise is that a response which has begun is either finished or visibly
-// cut. A stream of events counts as finished between two events.
+// cut. A stream of events counts as finished wherever its client can resume.
 package response
 
 import (
@@ -38,6 +38,9 @@ type Reviewer interface {
 	Review(protocol.Answer) Treatment
 	// Passing is called just before the client gets an answer.
 	Passing(protocol.Answer)
+	// Resumable reports whether a stream may end after the event that starts so. With
+	// nil, it is asked about a stream that has had none.
+	Resumable(event []byte) bool
 }
 
 // A Writer is the http.ResponseWriter that the next handler sees. The methods in
@@ -48,7 +51,7 @@ type Writer struct {
 	cancel   func()
 	outer    http.Header // as it was before the handler ran
 	meter    stall.Meter
-	events   eventScanner
+	events   *eventScanner // nil unless the body is a stream of events
 
 	status    int // that the handler has given
 	treatment Treatment
@@ -56,11 +59,10 @@ type Writer struct {
 
 	mu       sync.Mutex // never held during a write
 	progress Progress
-	stream   bool // the body is a stream of events
-	between  bool // and its last event is complete
+	between  bool // the body is a stream of events, and may end here
 	writing  bool
 	conn     *hijacked
-	winding  string // the cause for which the stream is to end after its event
+	winding  string // the cause for which the stream is to end as soon as it may
 	closed   bool   // client belongs to the server again
 }
 
@@ -106,7 +108,7 @@ func (w *Writer) Write(p []byte) (n int, err error) {
 		return 0, err
 	}
 	part := p
-	if w.stream {
+	if w.events != nil {
 		part = p[:w.events.scan(p, last)]
 	}
 	n, err = w.meter.Write(w.client, part)
@@ -162,17 +164,19 @@ func (w *Writer) Discard() {
 }
 
 func (w *Writer) begin(a protocol.Answer) bool {
+	if isEventStream(a.Header) {
+		w.events = newEventScanner(w.reviewer.Resumable)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.progress.Cause != "" || w.progress.Status != 0 {
 		return false
 	}
-	w.progress.Status, w.stream = a.Status, isEventStream(a.Header)
-	w.between = w.stream
+	w.progress.Status, w.between = a.Status, w.events != nil && w.events.mayEnd
 	return true
 }
 
-// enter starts a write, and says whether it is to stop at the end of an event.
+// enter starts a write, and says whether it is to stop where the stream may end.
 func (w *Writer) enter() (last bool, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -186,7 +190,7 @@ func (w *Writer) enter() (last bool, err error) {
 func (w *Writer) leave(written int, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.writing, w.between = false, w.stream && !w.events.inEvent
+	w.writing, w.between = false, w.events != nil && w.events.mayEnd
 	w.progress.Bytes += int64(written)
 	w.progress.Failed = w.progress.Failed || err != nil
 	if w.winding != "" && w.between {

@@ -30,6 +30,7 @@ type health struct {
 	closed   bool
 
 	running *check // one at a time, even if the target ignores its context
+	again   bool   // another is to follow it
 	checked time.Time
 	// passed says that the target has answered well before, so that a 404 or a 500
 	// from it is news.
@@ -69,6 +70,14 @@ func (u *Upstream) Refresh(age time.Duration) {
 	if u.health.checked.IsZero() || time.Since(u.health.checked) > age {
 		u.checkLocked()
 	}
+}
+
+// Recheck starts a check now, or as soon as the one under way has ended, and does not wait.
+func (u *Upstream) Recheck() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.health.again = u.health.running != nil
+	u.checkLocked()
 }
 
 // Watch checks at intervals until ctx ends. Each time it asks current which
@@ -139,8 +148,13 @@ func (u *Upstream) checkLocked() *check {
 		a, err := target(ctx)
 		judge := inTime()
 		u.change(func(s *State) {
-			if h.running = nil; judge {
+			h.running = nil
+			if judge {
 				u.judgeLocked(s, c, served, a, err)
+			}
+			if h.again {
+				h.again = false
+				u.checkLocked()
 			}
 		})
 		if judge {
@@ -164,6 +178,9 @@ func (u *Upstream) judgeLocked(s *State, c *check, served uint64, a protocol.Ans
 	}
 	switch {
 	case found != protocol.Down:
+		if s.Health == protocol.ReadOnly && found == protocol.Up { // only now does it drop what it cannot keep
+			u.doubtLocked(s, CauseUnhealthy)
+		}
 		h.passed, s.overruled = h.passed || !a.Unserved(), false
 		s.Health, s.Holding = found, false
 	case s.overruled && !h.unreachable:

@@ -78,8 +78,13 @@ func (u *Upstream) Resolve(key protocol.Key) shapecache.Entry {
 	return u.cache.Resolve(shapecache.Key(key))
 }
 
-// Delete forgets a resource that the upstream has deleted.
-func (u *Upstream) Delete(key protocol.Key) { u.cache.Delete(shapecache.Key(key)) }
+// Delete forgets a resource that the upstream has deleted, and all that have its handle.
+func (u *Upstream) Delete(key protocol.Key, handle string) {
+	u.cache.Delete(shapecache.Key(key))
+	if handle != "" {
+		u.cache.DeleteHandle(handle)
+	}
+}
 
 // Count counts the resources that are ready, or those that are doubted.
 func (u *Upstream) Count(s shapecache.State) int { return u.cache.Count(s) }

@@ -6,12 +6,21 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 // ErrDoubted says that every resource has been doubted while a request waited.
 var ErrDoubted = errors.New("the upstream may have lost its resources")
+
+const (
+	// rescoutEvery is how often a wave that has no news sends another scout.
+	rescoutEvery = 50 * time.Millisecond
+	// rescoutTableEvery is how often that may be one of the same table, whose requests
+	// may all be slow.
+	rescoutTableEvery = time.Second
+)
 
 // A Wave bounds the reads that the gate sends on trust.
 //
@@ -21,8 +30,9 @@ var ErrDoubted = errors.New("the upstream may have lost its resources")
 // under the believed handle vouches for all reads that were sent before its own,
 // and lets those that wait go in greater number.
 //
-// A poll on a live handle says nothing for long, so now and then a read is made a
-// scout, which must get a prompt answer.
+// A poll on a live handle says nothing for long, and any read may be slow. So now and
+// then a read is made a scout, which first sends a probe. Nobody waits for anything but
+// a scout, nor for one that is slow or lost: while no answer comes, more are sent.
 //
 // The zero value is ready to use once it has a floor, and safe for concurrent use.
 type Wave struct {
@@ -35,12 +45,14 @@ type Wave struct {
 	order   []Pass                  // the same by number, with some that have ended
 
 	scouts, unscouted int
-	waiting           list.List // of *waveWaiter
+	scouted           map[string]time.Time // each table's last scout since an answer came
+	waiting           list.List            // of *waveWaiter
+	rescouting        bool                 // a timer runs
 }
 
 // A Pass lets one read go. Its zero value is none.
 type Pass struct {
-	// Scout says that the read must not be left to park before it has a result.
+	// Scout says that a probe must go first, and give the pass its result.
 	Scout bool
 
 	wave   *Wave
@@ -50,6 +62,7 @@ type Pass struct {
 
 type waveWaiter struct {
 	key     protocol.Key
+	table   string
 	arrived uint64
 	pass    chan Pass // closed at a reset
 }
@@ -63,21 +76,22 @@ func (w *Wave) SetFloor(n int) {
 }
 
 // Try returns a pass unless that would take waiting. The caller must end it.
-func (w *Wave) Try(key protocol.Key) (Pass, bool) {
+func (w *Wave) Try(key protocol.Key, table string) (Pass, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.tryLocked(key)
+	return w.tryLocked(key, table)
 }
 
 // Wait is like Try, but waits. It fails with [ErrDoubted] or the cause of ctx.
-func (w *Wave) Wait(ctx context.Context, key protocol.Key) (Pass, error) {
+func (w *Wave) Wait(ctx context.Context, key protocol.Key, table string) (Pass, error) {
 	w.mu.Lock()
-	if p, ok := w.tryLocked(key); ok {
+	if p, ok := w.tryLocked(key, table); ok {
 		w.mu.Unlock()
 		return p, nil
 	}
-	waiter := &waveWaiter{key: key, arrived: w.sent, pass: make(chan Pass, 1)}
+	waiter := &waveWaiter{key: key, table: table, arrived: w.sent, pass: make(chan Pass, 1)}
 	place := w.waiting.PushBack(waiter)
+	w.scheduleLocked()
 	w.mu.Unlock()
 
 	select {
@@ -120,6 +134,9 @@ func (p *Pass) End(confirmed bool) {
 	if confirmed {
 		w.vouchLocked(p.number)
 	}
+	if confirmed || w.scouts == 0 {
+		w.scouted = nil
+	}
 	// The answer says nothing of what may have set off reads that came after it was
 	// asked for. Those only keep up their steady flow.
 	if vouched := before - len(w.trusted); confirmed && vouched > 0 {
@@ -133,7 +150,7 @@ func (p *Pass) End(confirmed bool) {
 			break
 		}
 		w.waiting.Remove(w.waiting.Front())
-		next.pass <- w.passLocked(next.key)
+		next.pass <- w.passLocked(next.key, next.table, false)
 	}
 	if w.scouts == 0 {
 		w.flow = 0 // it has dried up
@@ -147,28 +164,55 @@ func (w *Wave) reset() {
 	for w.waiting.Len() > 0 {
 		close(w.waiting.Remove(w.waiting.Front()).(*waveWaiter).pass)
 	}
-	w.since, w.trusted, w.order, w.flow, w.scouts, w.unscouted = w.sent, nil, nil, 0, 0, 0
+	w.since, w.trusted, w.order, w.flow, w.scouts, w.unscouted, w.scouted = w.sent, nil, nil, 0, 0, 0, nil
 }
 
-func (w *Wave) tryLocked(key protocol.Key) (Pass, bool) {
+func (w *Wave) scheduleLocked() {
+	if !w.rescouting && w.waiting.Len() > 0 {
+		w.rescouting = true
+		time.AfterFunc(rescoutEvery, w.rescout)
+	}
+}
+
+// rescout makes a scout of the first waiter whose table has not had one lately.
+func (w *Wave) rescout() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Now()
+	for e := w.waiting.Front(); e != nil; e = e.Next() {
+		if next := e.Value.(*waveWaiter); now.Sub(w.scouted[next.table]) >= rescoutTableEvery {
+			w.waiting.Remove(e)
+			next.pass <- w.passLocked(next.key, next.table, true)
+			break
+		}
+	}
+	w.rescouting = false
+	w.scheduleLocked()
+}
+
+func (w *Wave) tryLocked(key protocol.Key, table string) (Pass, bool) {
 	if _, again := w.trusted[key]; !again && w.fullLocked() {
 		return Pass{}, false
 	}
-	return w.passLocked(key), true
+	return w.passLocked(key, table, false), true
 }
 
 // fullLocked is false with no scout out, or nothing would make room.
 func (w *Wave) fullLocked() bool { return len(w.trusted) >= max(w.floor, w.flow) && w.scouts > 0 }
 
-func (w *Wave) passLocked(key protocol.Key) Pass {
+func (w *Wave) passLocked(key protocol.Key, table string, scout bool) Pass {
 	w.sent++
 	p := Pass{wave: w, key: key, number: w.sent}
 	if _, again := w.trusted[key]; again { // it can create nothing more
 		return p
 	}
 	w.unscouted = min(w.unscouted, len(w.trusted)) + 1
-	if p.Scout = w.unscouted >= w.floor/2 || len(w.trusted) >= w.floor && w.scouts == 0; p.Scout {
-		w.scouts, w.unscouted = w.scouts+1, 0
+	p.Scout = scout || w.unscouted >= w.floor/2 || len(w.trusted) >= w.floor && w.scouts == 0
+	if p.Scout {
+		if w.scouted == nil {
+			w.scouted = make(map[string]time.Time)
+		}
+		w.scouts, w.unscouted, w.scouted[table] = w.scouts+1, 0, time.Now()
 	}
 	if len(w.order) > 2*len(w.trusted)+w.floor {
 		w.order = slices.DeleteFunc(w.order, func(p Pass) bool { return w.trusted[p.key] != p.number })

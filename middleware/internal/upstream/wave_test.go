@@ -20,7 +20,7 @@ const roundTrip = 250 * time.Millisecond
 // how long it was held.
 func poll(ctx context.Context, w *Wave, i int) (time.Duration, error) {
 	start := time.Now()
-	p, err := w.Wait(ctx, protocol.KeyOf(fmt.Sprint(i)))
+	p, err := w.Wait(ctx, protocol.KeyOf(fmt.Sprint(i)), "t")
 	held := time.Since(start)
 	if p.Scout {
 		time.Sleep(roundTrip)
@@ -65,7 +65,7 @@ func TestAWaveOpensOnAnswersAndASteadyFlowIsHardlyHeld(t *testing.T) {
 	}
 }
 
-func TestWithoutAnAnswerAWaveStaysShutUntilTheDoubt(t *testing.T) {
+func TestWithoutAnAnswerAWaveLetsOneMoreScoutGoEachSecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var (
 			w             Wave
@@ -74,17 +74,17 @@ func TestWithoutAnAnswerAWaveStaysShutUntilTheDoubt(t *testing.T) {
 		w.SetFloor(64)
 		for i := range 1000 {
 			go func() {
-				if _, err := w.Wait(t.Context(), protocol.KeyOf(fmt.Sprint(i))); errors.Is(err, ErrDoubted) {
+				if _, err := w.Wait(t.Context(), protocol.KeyOf(fmt.Sprint(i)), "t"); errors.Is(err, ErrDoubted) {
 					doubted.Add(1)
 				} else {
 					sent.Add(1)
 				}
 			}()
 		}
-		time.Sleep(time.Hour)
+		time.Sleep(10*time.Second + rescoutEvery/2)
 		w.reset()
-		if synctest.Wait(); sent.Load() != 64 || doubted.Load() != 936 {
-			t.Errorf("%d were sent and %d sent back, want 64 and 936", sent.Load(), doubted.Load())
+		if synctest.Wait(); sent.Load() != 74 || doubted.Load() != 926 {
+			t.Errorf("%d were sent and %d sent back, want 74 and 926", sent.Load(), doubted.Load())
 		}
 	})
 }
@@ -103,7 +103,7 @@ func TestNoMixOfRejectionsAndHangUpsJamsAWave(t *testing.T) {
 			done.Go(func() {
 				ctx, cancel := context.WithTimeout(t.Context(), patience)
 				defer cancel()
-				p, _ := w.Wait(ctx, key)
+				p, _ := w.Wait(ctx, key, "t")
 				time.Sleep(took)
 				p.End(confirmed)
 			})
