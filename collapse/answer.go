@@ -3,7 +3,9 @@ package collapse
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
@@ -22,25 +24,27 @@ const (
 	fieldOverhead  = 96
 )
 
-// An answer is a response in memory.
+// An answer is a response in memory. Only its leader sees it before it is whole.
 type answer struct {
 	status int
-	fields []headerField // what the next handler set, but for Date
+	fields []headerField // what the next handler set, but for what tells of one request
 	page   protocol.Page
-	epoch  uint64      // the gate's, when it came
-	varies http.Header // the leader's values of the headers in verdict.varies
+	body   body
+	varies http.Header // the leader's values of the ignored headers on which it depends
+
+	asked     evidence  // of its own request
+	born      time.Time // from when its Age counts
+	staleAt   time.Time // as its headers say
+	keepUntil time.Time
 
 	// During a switch, the handle that the leader had dropped chose the instance.
 	switching bool
 	expired   string
 
 	// Guarded by the collapser's mutex.
-	body    body
-	size    int64 // as charged to the cache
-	holders int   // its readers, and the flight that writes it
-	kept    bool
-	at      position             // under which it is kept
-	list    map[*answer]struct{} // of its resource, in which it is listed
+	size    int64       // as charged to the cache
+	holders int         // its clients, and the flight that writes it
+	expiry  *time.Timer // set while it is kept
 }
 
 type headerField struct {
@@ -50,20 +54,24 @@ type headerField struct {
 
 // newAnswer returns an answer with no body yet, which the caller holds. Fields that
 // were set before the collapser, in outer, stay with the leader.
-func newAnswer(v *verdict, q *request, header, outer http.Header) *answer {
-	a := &answer{status: v.status, page: v.page, epoch: v.belief.Epoch, holders: 1, fields: make([]headerField, 0, len(header))}
+func (c *Collapser) newAnswer(v *verdict, q *request, header, outer http.Header) *answer {
+	a := &answer{
+		status: v.status, page: v.page, asked: v.asked, born: v.born, staleAt: v.born.Add(v.lifetime),
+		switching: v.switching, holders: 1, fields: make([]headerField, 0, len(header)+1),
+	}
 	values := make([]string, 0, len(header))
 	for name, own := range header {
 		before, wasSet := outer[name]
 		if len(own) >= len(before) && slices.Equal(own[:len(before)], before) {
-			if own = own[len(before):]; wasSet && len(own) == 0 {
-				continue
-			}
+			own = own[len(before):]
 		}
-		if name != "Date" { // the server gives each client the date of its own response
+		if (!wasSet || len(own) > 0) && c.rules.replays(name) {
 			values = append(values, own...)
 			a.fields = append(a.fields, headerField{name, slices.Clip(values[len(values)-len(own):])})
 		}
+	}
+	if len(header["Date"]) == 0 {
+		a.fields = append(a.fields, headerField{"Date", []string{v.received.UTC().Format(http.TimeFormat)}})
 	}
 	for _, name := range v.varies {
 		if a.varies == nil {
@@ -71,7 +79,11 @@ func newAnswer(v *verdict, q *request, header, outer http.Header) *answer {
 		}
 		a.varies[name] = slices.Clone(q.Header[name])
 	}
-	if a.switching = v.belief.Switching; a.switching {
+	a.keepUntil = a.staleAt
+	if a.page.Tail {
+		a.keepUntil = v.asked.at.Add(min(v.lifetime, confirmedFor))
+	}
+	if a.switching {
 		a.expired = q.read.Expired
 	}
 	return a
@@ -139,6 +151,7 @@ func (a *answer) copyHeader(h http.Header) {
 			h[f.name] = f.values
 		}
 	}
+	h["Age"] = []string{strconv.Itoa(int(time.Since(a.born) / time.Second))}
 }
 
 func addValues(h http.Header, name string, values []string) {

@@ -16,9 +16,12 @@ const (
 	maxApartName = 64
 )
 
+// seed is for hashes that stand for a long text.
+var seed = maphash.MakeSeed()
+
 // A comparison finds the headers that keep a poll from sharing another's answer.
 type comparison struct {
-	query  protocol.Key
+	url    position
 	fields []field  // those that count
 	apart  []string // the names under which the poll is counted
 }
@@ -33,16 +36,15 @@ type field struct {
 // the same URL. If it knows of none, later polls are compared with f.
 func (f *flight) compareLocked(q *request) {
 	own := &f.headers
-	own.query = q.read.Query
+	own.url = position{audience: q.read.Query, handle: f.at.handle, offset: f.at.offset}
 	for name, values := range q.Header {
 		if f.c.rules.counts(name, values, q.read) || slices.Contains(q.vary, name) {
 			own.fields = append(own.fields, field{name, maphash.String(seed, strings.Join(values, "\n"))})
 		}
 	}
-	res := f.audience.resource
-	other := res.poll
-	if other == nil || other.headers.query != own.query || other.at.handle != f.at.handle || other.at.offset != f.at.offset {
-		res.poll = f
+	other := f.c.polls[own.url]
+	if other == nil {
+		f.c.polls[own.url] = f
 		return
 	}
 	for _, name := range differing(own.fields, other.headers.fields) {
@@ -55,8 +57,8 @@ func (f *flight) compareLocked(q *request) {
 
 // uncountLocked undoes compareLocked.
 func (f *flight) uncountLocked() {
-	if res := f.audience.resource; res.poll == f {
-		res.poll = nil
+	if f.at.live && f.c.polls[f.headers.url] == f {
+		delete(f.c.polls, f.headers.url)
 	}
 	for _, name := range f.headers.apart {
 		if f.c.apart[name]--; f.c.apart[name] == 0 {

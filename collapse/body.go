@@ -1,6 +1,12 @@
 package collapse
 
-import "sync"
+import (
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+)
 
 const (
 	// blockSize is the unit in which a body is stored, charged and written to clients.
@@ -11,87 +17,84 @@ const (
 
 var blocks = sync.Pool{New: func() any { return new([blockSize]byte) }}
 
-// A body is the bytes of an answer, and the places of its readers in them. One flight
-// appends to it. It is guarded by the collapser's mutex, but bytes that have been
-// appended never change, and may be read without.
-type body struct {
-	blocks  [][]byte // each but the last is blockSize long
-	dropped int      // how many blocks before those are gone
-	at      []int    // the readers that are in each block, and last those that are past all
-	readers int      // their sum
-	state   bodyState
-	length  []string // the Content-Length, once it is whole
-	leaked  bool     // a write may still be using a block, so none can be used again
+func newBlock(size int) []byte {
+	if size == blockSize {
+		return blocks.Get().(*[blockSize]byte)[:0]
+	}
+	return make([]byte, 0, size)
+}
 
-	grew  signal // for readers
-	moved signal // for the flight
+// A body is the bytes of an answer. One flight appends to it, and bytes that have been
+// appended never change.
+type body struct {
+	mu     sync.Mutex
+	blocks [][]byte // each but the last is blockSize long
+	size   int
+	state  bodyState
+	length []string      // the Content-Length, once it is whole
+	grew   chan struct{} // made by the leader's client when it has had all that there is
+
+	leaked bool // a write may still be using a block; guarded by the collapser's mutex
 }
 
 type bodyState uint8
 
 const (
 	growing bodyState = iota
-	ended             // it has all that its readers are to get
+	whole
+	partial // it has all that the leader's client is to get from it
 	cut
 )
 
-func (b *body) attach(n int) {
-	if b.at == nil {
-		b.at = make([]int, 1, 2)
-	}
-	b.at[0] += n
-	b.readers += n
-}
-
-// move takes a reader from one block to another, both counted from the body's start.
-func (b *body) move(from, to int) {
-	if from != to {
-		b.at[from-b.dropped]--
-		b.at[to-b.dropped]++
-		b.moved.send()
-	}
-}
-
-// detach removes a reader, unless that was done when its block was dropped.
-func (b *body) detach(from int) {
-	if from >= b.dropped {
-		b.at[from-b.dropped]--
-		b.readers--
-		b.moved.send()
-	}
-}
-
-// extend shows readers a last block that has grown, or a new one after a full one.
+// extend takes a last block that has grown, or a new one after a full one.
 func (b *body) extend(block []byte) {
-	if last := len(b.blocks) - 1; last >= 0 && len(b.blocks[last]) < blockSize {
-		b.blocks[last] = block
-	} else {
-		b.blocks, b.at = append(b.blocks, block), append(b.at, 0)
-	}
-	b.grew.send()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.blocks = append(b.blocks[:b.size/blockSize], block)
+	b.size = (len(b.blocks)-1)*blockSize + len(block)
+	b.wakeLocked()
 }
 
-// full reports whether the first block is one that could be dropped.
-func (b *body) full() bool { return len(b.blocks) > 0 && len(b.blocks[0]) == blockSize }
-
-// starved reports whether some reader has had all that there is.
-func (b *body) starved() bool { return b.at[len(b.blocks)] > 0 }
-
-// dropFirst drops the first block, and with it any readers that are still there.
-func (b *body) dropFirst() {
-	if b.at[0] == 0 {
-		b.reuse(b.blocks[0])
-	}
-	b.readers -= b.at[0]
-	b.blocks[0] = nil
-	b.blocks, b.at = b.blocks[1:], b.at[1:]
-	b.dropped++
-}
-
+// end says that nothing more will be appended. Only the first call counts.
 func (b *body) end(state bodyState) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.state != growing {
+		return
+	}
 	b.state = state
-	b.grew.send()
+	if state == whole {
+		b.length = []string{strconv.Itoa(b.size)}
+	}
+	b.wakeLocked()
 }
+
+func (b *body) wakeLocked() {
+	if b.grew != nil {
+		close(b.grew)
+		b.grew = nil
+	}
+}
+
+// from returns some of the bytes from an offset on. If there are none yet, it returns
+// a channel that is closed when that has changed.
+func (b *body) from(offset int) (_ []byte, more <-chan struct{}, _ error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case b.state == cut:
+		return nil, nil, io.ErrUnexpectedEOF
+	case offset < b.size:
+		return b.blocks[offset/blockSize][offset%blockSize:], nil, nil
+	case b.state != growing:
+		return nil, nil, io.EOF
+	}
+	b.grew = make(chan struct{})
+	return nil, b.grew, nil
+}
+
+// reader is for the flight that has written the body.
+func (b *body) reader() io.Reader { return new(net.Buffers(slices.Clone(b.blocks))) }
 
 // trim fits a mostly empty last block to its bytes, in a body that nobody holds. It
 // returns how many bytes that saves.
@@ -117,22 +120,5 @@ func (b *body) recycle() {
 func (b *body) reuse(block []byte) {
 	if cap(block) == blockSize && !b.leaked {
 		blocks.Put((*[blockSize]byte)(block[:blockSize]))
-	}
-}
-
-// A signal wakes all who wait for it. It costs nothing while nobody does.
-type signal struct{ ch chan struct{} }
-
-func (s *signal) wait() <-chan struct{} {
-	if s.ch == nil {
-		s.ch = make(chan struct{})
-	}
-	return s.ch
-}
-
-func (s *signal) send() {
-	if s.ch != nil {
-		close(s.ch)
-		s.ch = nil
 	}
 }

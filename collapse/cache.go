@@ -3,6 +3,8 @@ package collapse
 import (
 	"math"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
@@ -11,14 +13,16 @@ import (
 // reader has left, and keeps answers in what remains. It is guarded by the
 // collapser's mutex.
 type cache struct {
+	mu      *sync.Mutex
 	limit   int64
 	used    int64
 	idle    int64 // the part of used that dropping kept answers would free
 	entries *simplelru.LRU[position, *answer]
 }
 
-func (c *cache) init(size int64) {
-	if c.limit = size; size == NoCache {
+func (c *cache) init(size int64, mu *sync.Mutex) {
+	c.mu, c.limit = mu, size
+	if size == NoCache {
 		c.limit = noCacheBuffer
 	}
 	// It fails only for a size below 1.
@@ -53,20 +57,20 @@ func (c *cache) charge(a *answer, n int64) {
 	c.used += n
 }
 
-// attach gives n readers a place at the start of a's body. Each must detach.
-func (c *cache) attach(a *answer, n int) {
-	if a.kept && a.holders == 0 {
+// hold adds n holders of a. Each must release it.
+func (c *cache) hold(a *answer, n int) {
+	if a.expiry != nil && a.holders == 0 {
 		c.idle -= a.size
 	}
 	a.holders += n
-	a.body.attach(n)
 }
 
 // release ends one hold on a: a reader's, or that of the flight that writes it.
 func (c *cache) release(a *answer) {
-	switch a.holders--; {
+	a.holders--
+	switch {
 	case a.holders > 0:
-	case a.kept:
+	case a.expiry != nil:
 		c.charge(a, -int64(a.body.trim()))
 		c.idle += a.size
 	default:
@@ -74,26 +78,26 @@ func (c *cache) release(a *answer) {
 	}
 }
 
-// keep adds a whole answer that the caller holds.
-func (c *cache) keep(a *answer, res *resource, at position) {
+// keep adds a whole answer that the caller holds, until it expires.
+func (c *cache) keep(a *answer, at position) {
 	c.entries.Remove(at)
 	// Each is a part of a query, which holds credentials.
 	at.handle, at.offset = strings.Clone(at.handle), strings.Clone(at.offset)
-	a.kept, a.at, a.list = true, at, res.keptLike(a.page)
-	a.list[a] = struct{}{}
 	c.entries.Add(at, a)
-}
-
-func (c *cache) dropAll(list map[*answer]struct{}) {
-	for a := range list {
-		c.entries.Remove(a.at)
-	}
+	a.expiry = time.AfterFunc(time.Until(a.keepUntil), func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if a.expiry != nil {
+			c.entries.Remove(at)
+		}
+	})
 }
 
 // dropped is called for every answer that leaves the entries.
 func (c *cache) dropped(a *answer) {
-	delete(a.list, a)
-	if a.kept = false; a.holders == 0 {
+	a.expiry.Stop()
+	a.expiry = nil
+	if a.holders == 0 {
 		c.idle -= a.size
 		c.free(a)
 	}

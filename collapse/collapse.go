@@ -7,14 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/gatekeeper/gatekeeper/internal/stall"
-	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
-
-// briefWait is the longest that a follower may have waited in vain, and still
-// follow again. A second leader's time at the gate would add to it.
-const briefWait = 250 * time.Millisecond
 
 // A Collapser is the middleware. It is safe for concurrent use, and keeps no
 // goroutine running.
@@ -28,9 +25,14 @@ type Collapser struct {
 	mu        sync.Mutex
 	flights   map[position]*flight // those that a newcomer may join
 	followers atomic.Int64         // read without it too
-	audiences audiences
+	audiences *simplelru.LRU[protocol.Key, *audience]
 	cache     cache
-	apart     map[string]int // polls in flight, by a header that keeps them apart
+	pollTime  pollTime
+	// Each event that puts earlier evidence in doubt has a number. See [evidence].
+	doubts, lastDelete uint64
+
+	polls map[position]*flight // for each URL, the one with which others' headers are compared
+	apart map[string]int       // polls in flight, by a header that keeps them apart
 }
 
 // New returns a collapser, or an error that names the bad option.
@@ -45,10 +47,10 @@ func New(opts Options) (*Collapser, error) {
 	}
 	c := &Collapser{
 		opts: opts, rules: rules, monitor: stall.NewMonitor(opts.StallTimeout),
-		flights: make(map[position]*flight), apart: make(map[string]int),
+		flights: make(map[position]*flight), polls: make(map[position]*flight), apart: make(map[string]int),
 	}
-	c.cache.init(opts.CacheSize)
-	c.audiences.init(&c.cache)
+	c.audiences, _ = simplelru.NewLRU[protocol.Key, *audience](maxAudiences, nil) // it fails only for a size below 1
+	c.cache.init(opts.CacheSize, &c.mu)
 	return c, nil
 }
 
@@ -70,84 +72,63 @@ func (c *Collapser) Handler(next http.Handler) http.Handler {
 }
 
 // serve gives q a kept answer, or that of an identical request, or else passes it
-// on. It goes round again if the answer that q was to get turns out not to be for it.
+// on. It goes round again for as long as the client has been sent nothing.
 func (c *Collapser) serve(next http.Handler, w http.ResponseWriter, q *request) {
-	for round := 0; q.Context().Err() == nil; round++ {
-		began := time.Now()
-		var way struct {
-			flight *flight
-			role   role
-			kept   *answer
+	for q.Context().Err() == nil {
+		var way route
+		c.aside(q.Request, func() { way = c.route(q) })
+		switch f := way.flight; {
+		case f == nil:
+			if c.deliver(next, w, q, way.kept, &c.hits, statusHit) {
+				return
+			}
+			q.fetches = true
+		case way.leads:
+			if f.lead(next, w, q) {
+				return
+			}
+			q.missed(f, way.began)
+		default:
+			a := f.follow(q)
+			if a != nil && c.deliver(next, w, q, a, &c.shared, statusCollapsed) {
+				return
+			}
+			q.missed(f, way.began)
 		}
-		c.aside(q.Request, func() { way.flight, way.role, way.kept = c.route(q, began) })
-		f, done := way.flight, false
-		switch way.role {
-		case hit:
-			done = c.deliver(next, w, q, way.kept, hit)
-		case follower:
-			done = f.follow(next, w, q)
-		case leader:
-			done = f.lead(next, w, q)
-		}
-		if done {
-			return
-		}
-		if q.Context().Err() != nil {
-			break
-		}
-		// The leader did its waiting at the gate for all, so MaxWait is not to start
-		// afresh. The time for which a poll was parked is no such waiting.
-		if q.read.Mode != protocol.Poll || f.status/100 != 2 {
-			q.waited += time.Since(began)
-		}
-		q.byClient = q.byClient || f.needsClient
-		q.alone = round > 0 || q.waited > briefWait || protocol.Overloaded(f.status)
 	}
 	next.ServeHTTP(w, q.Request) // the gate knows what to tell a canceled request
 }
 
-// A role is the way in which a request gets its answer.
-type role uint8
-
-const (
-	hit role = iota
-	follower
-	leader
-)
-
-// route decides how q is to be answered. After a hit, the caller holds a place among
-// the readers of kept. Otherwise it is a client of f.
-func (c *Collapser) route(q *request, now time.Time) (f *flight, _ role, kept *answer) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	base, a := c.audienceLocked(q, now)
-	belief := a.belief()
-	if kept := c.lookUpLocked(q, a, belief, now); kept != nil {
-		c.cache.attach(kept, 1)
-		return nil, hit, kept
-	}
-
-	at := q.position(a, belief.Switching)
-	f = c.flights[at]
-	switch open := f != nil && f.admitsLocked(q, belief); {
-	case !a.shares(q.read):
-		return c.newFlightLocked(q, base, a, now), leader, nil
-	case !open:
-		f = c.newFlightLocked(q, base, a, now)
-		f.openLocked(q, at)
-		return f, leader, nil
-	case q.alone || int(c.followers.Load()) >= c.opts.MaxFollowers:
-		return c.newFlightLocked(q, base, a, now), leader, nil
-	default:
-		f.joinLocked()
-		return f, follower, nil
-	}
+// A route is the way in which a request is to get its answer: it holds one that is
+// kept, or is a client of a flight.
+type route struct {
+	kept   *answer
+	flight *flight
+	leads  bool
+	began  time.Time
 }
 
-// onward returns q's own request as it is to be passed on.
-func (q *request) onward() *http.Request {
-	if q.waited == 0 {
-		return q.Request
+func (c *Collapser) route(q *request) route {
+	now := time.Now()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.findAudienceLocked(q, now)
+	belief := q.audience.belief()
+	if kept := c.lookUpLocked(q, belief, now); kept != nil {
+		c.cache.hold(kept, 1)
+		return route{kept: kept}
 	}
-	return q.WithContext(middleware.Waited(q.Context(), q.waited))
+
+	at := q.position(belief.Switching)
+	f := c.flights[at]
+	open := f != nil && f.admitsLocked(q, now)
+	if open && q.mayFollow() && int(c.followers.Load()) < c.opts.MaxFollowers {
+		f.joinLocked()
+		return route{flight: f, began: now}
+	}
+	f = c.newFlightLocked(q, at, now)
+	if !open && q.mayLead() {
+		f.openLocked(q)
+	}
+	return route{flight: f, leads: true, began: now}
 }

@@ -84,28 +84,28 @@ func TestWhatIsShared(t *testing.T) {
 	}
 }
 
-func TestPrivateShapeIsLeftAloneUntilItIsPublic(t *testing.T) {
-	for status, want := range map[int]int{http.StatusOK: 0, http.StatusServiceUnavailable: 1} {
+func TestOneOddAnswerEndsSharingOnlyUntilTheNext(t *testing.T) {
+	for name, odd := range map[string]http.Header{
+		"private": {"Cache-Control": {"private"}},
+		"cookie":  {"Cache-Control": {"public"}, "Set-Cookie": {"a=b"}},
+		"vary":    {"Cache-Control": {"public"}, "Vary": {"User-Agent"}},
+	} {
 		answer := func(w http.ResponseWriter, call int32) {
-			if call > 6 {
-				public(w, call)
+			if call == 1 {
+				maps.Copy(w.Header(), odd)
+				w.WriteHeader(http.StatusOK)
 				return
 			}
-			w.WriteHeader(status)
+			public(w, call)
 		}
 		bubble(t, collapse.Options{}, answer, func(t *testing.T, r *rig) {
-			followers := func() int {
-				defer r.start(poll).body()
-				defer r.start(poll).body()
-				return r.Stats().Followers
+			r.get(poll)
+			for _, want := range []int{0, 1} {
+				a, b := r.start(poll, "User-Agent: a"), r.start(poll, "User-Agent: b")
+				equal(t, name+": followers", r.Stats().Followers, want)
+				a.body()
+				b.body()
 			}
-			equal(t, "followers at first", followers(), 1)
-			equal(t, "followers next", followers(), want)
-			time.Sleep(time.Hour)
-			equal(t, "followers an hour later", followers(), want)
-			time.Sleep(time.Minute)
-			followers()
-			equal(t, "followers after a public answer", followers(), 1)
 		})
 	}
 }

@@ -1,43 +1,18 @@
 package collapse
 
-import (
-	"net/http"
+import "net/http"
 
-	"github.com/gatekeeper/gatekeeper/protocol"
-)
-
-// serveDelete passes a DELETE on, and ends its resource's answers before the client
-// hears that it has worked. One that is refused ends nothing, or anybody could empty
-// the cache.
+// serveDelete passes a DELETE on. Before the client hears that it has worked, all kept
+// answers come to need a new confirmation, since it may name its resource in any way.
+// One that is refused changes nothing.
 func (c *Collapser) serveDelete(next http.Handler, w http.ResponseWriter, r *http.Request) {
-	req := c.opts.Protocol.Identify(r)
-	if req.Kind != protocol.Delete {
-		next.ServeHTTP(w, r)
-		return
-	}
-	key := c.resourceKey(req, r)
-	dw := &deleteWriter{ResponseWriter: w, deleted: func() { c.forget(key, req.Handle) }}
+	dw := &deleteWriter{ResponseWriter: w, deleted: func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.lastDelete = c.newDoubtLocked()
+	}}
 	defer dw.answer(http.StatusOK) // also after a panic, when nobody knows
 	next.ServeHTTP(dw, r)
-}
-
-// forget resets the resource with the given key. If there is none, the request may
-// have named it by its handle alone.
-func (c *Collapser) forget(key protocol.Key, handle string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if res := c.audiences.resources[key]; res != nil {
-		res.reset(&c.cache)
-		return
-	}
-	if handle == "" {
-		return
-	}
-	for _, res := range c.audiences.resources {
-		if res.handle == handle {
-			res.reset(&c.cache)
-		}
-	}
 }
 
 // A deleteWriter calls deleted once, if the answer is a success.

@@ -12,16 +12,17 @@
 // context. The first request leads, and is served as usual. The others follow: they
 // get its answer if that is public and sets no cookie, and otherwise send their own.
 //
-// No clock decides whether a kept answer is still good. It is given only while the
-// upstream is seen to serve the same incarnation of the resource to the same
-// credentials, and only if it leaves the client no further behind than a live one.
+// Three rules keep one client's fault from becoming another's:
+//
+//   - A follower is sent nothing until the answer is whole, so it can always ask again.
+//   - Nobody follows a request that has been silent for too long.
+//   - A kept answer is given only if the upstream has shown within the last second that
+//     it would give the same one, to the same credentials.
 //
 // # Parts
 //
-// A resource is what the gate gives a key, such as a shape. An audience is the
-// requests for it that are identical but for their position in its log. A flight is
-// one upstream request and its followers. An answer is a response in memory, which
-// any number of readers send on, each at its client's pace. The cache counts the
-// memory of all answers, and keeps some. One mutex guards all of these, and is not
-// held while bytes are copied.
+// An audience is the requests for one resource that are identical but for their
+// position in its log. A flight is one upstream request and its followers. An answer
+// is a whole response in memory. The cache counts the memory of all answers, and keeps
+// some. One mutex guards all of these, and is not held while bytes are copied.
 package collapse

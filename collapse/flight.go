@@ -3,54 +3,58 @@ package collapse
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
-// A flight is one upstream request, and the identical ones that share its answer.
+// A flight is one upstream request, and the identical ones that wait for its answer.
 type flight struct {
-	c              *Collapser
-	base, audience *audience
-	started        time.Time
-	party          middleware.Party
-	ctx            context.Context // of the shared request, which outlives any one client
-	cancel         context.CancelFunc
+	c        *Collapser
+	audience *audience
+	at       position
+	started  evidence
+	party    middleware.Party
+	ctx      context.Context // of the shared request, which outlives any one client
+	cancel   context.CancelCauseFunc
 
-	// As they were at the start.
-	generation uint64
-	gate       *middleware.Gate
-	gateKey    protocol.Key
+	silence  silence
+	lastByte atomic.Int64 // how long after the start it came
 
 	// Guarded by the collapser's mutex.
-	at        position
 	done      chan struct{} // made by the first follower, closed when settled
 	clients   int           // that still want the answer, the leader's among them
 	followers int           // that are waiting for it
+	begun     *answer       // once its body is being read into memory
 	settled   bool
 	headers   comparison
 
-	// Set before done is closed.
-	answer      *answer // nil: each follower sends its own
+	// What has become of it, once it is settled.
+	answer      *answer // nil: each follower asks again
 	status      int     // of the response, and 0 if there was none
-	needsClient bool    // the response may be due to the missing client header
+	overdue     bool
+	noRoom      bool // for its answer
+	needsClient bool // the response may be due to the missing client header
 }
 
-func (c *Collapser) newFlightLocked(q *request, base, a *audience, now time.Time) *flight {
-	f := &flight{
-		c: c, base: base, audience: a, started: now, clients: 1,
-		generation: a.resource.generation, gate: a.gate, gateKey: a.gateKey,
+func (c *Collapser) newFlightLocked(q *request, at position, now time.Time) *flight {
+	f := &flight{c: c, audience: q.audience, at: at, started: evidence{now, c.doubts}, clients: 1}
+	ctx := context.WithoutCancel(q.Context())
+	if q.waited > 0 {
+		ctx = middleware.Waited(ctx, q.waited)
 	}
-	f.ctx, f.cancel = context.WithCancel(context.WithoutCancel(q.onward().Context()))
-	c.audiences.count(a, 1)
+	f.ctx, f.cancel = context.WithCancelCause(ctx)
+	f.party.Resent = q.failures+q.overdues > 0
+	f.watchLocked(q)
 	return f
 }
 
 // openLocked lets identical requests join f, in place of any flight that was there.
-func (f *flight) openLocked(q *request, at position) {
-	f.at, f.c.flights[at] = at, f
-	if at.live {
+func (f *flight) openLocked(q *request) {
+	f.c.flights[f.at] = f
+	if f.at.live {
 		f.compareLocked(q)
 	}
 }
@@ -62,50 +66,65 @@ func (f *flight) closeLocked() {
 	}
 }
 
-// admitsLocked reports whether an open flight is still of use to a newcomer. An answer
-// that has begun is as old as a kept one may be, so the gate must vouch for it too.
-func (f *flight) admitsLocked(q *request, belief middleware.Belief) bool {
+// admitsLocked reports whether an open flight is of use to a newcomer.
+func (f *flight) admitsLocked(q *request, now time.Time) bool {
+	trip := f.party.Trip()
 	switch {
-	case f.generation != f.audience.resource.generation:
+	case trip.Superseded():
 		return false
-	case f.answer == nil:
-		return true
+	case q.confirms:
+		return evidence{f.sent(trip, now), f.started.doubts}.covers(q.arrived)
 	default:
-		return f.answer.suits(q) && f.audience.vouchedFor(f.answer, belief) && !f.audience.confirmed.IsZero() &&
-			(!belief.Switching || q.read.Expired != "")
+		return f.begun == nil || f.begun.suits(q) && !q.fetches && directivesOf(q.Header).accept(f.begun, now)
+	}
+}
+
+// sent returns when the request went to the upstream, and now if it has yet to go.
+func (f *flight) sent(trip middleware.Trip, now time.Time) time.Time {
+	switch {
+	case trip.Gate == nil:
+		return f.started.at
+	case trip.Sent.IsZero():
+		return now
+	default:
+		return trip.Sent
 	}
 }
 
 func (f *flight) joinLocked() {
-	f.clients++
-	if f.settled {
-		f.c.cache.attach(f.answer, 1)
-		return
-	}
 	if f.done == nil {
 		f.done = make(chan struct{})
 	}
+	f.clients++
 	f.followers++
 	f.c.followers.Add(1)
 }
 
-// settleLocked gives each follower a place among the readers of a. With nil, each
-// sends its own request. Only the first call counts.
+// settleLocked makes each follower a holder of a whole answer. With nil, each asks
+// again. Only the first call counts.
 func (f *flight) settleLocked(a *answer, status int) {
 	if f.settled {
 		return
 	}
+	f.closeLocked()
 	f.settled, f.answer, f.status = true, a, status
-	if a == nil {
-		f.closeLocked()
-	} else {
-		f.c.cache.attach(a, f.followers)
+	if a != nil {
+		f.c.cache.hold(a, f.followers)
 	}
 	f.c.followers.Add(-int64(f.followers))
 	f.followers = 0
 	if f.done != nil {
 		close(f.done)
 	}
+}
+
+// heirLocked returns the flight whose followers are to have f's answer. Those of an
+// overdue one have moved on, and yet take whichever answer comes first.
+func (f *flight) heirLocked() *flight {
+	if newer := f.c.flights[f.at]; f.overdue && newer != nil && !f.party.Trip().Superseded() {
+		return newer
+	}
+	return f
 }
 
 // leave notes that a client wants no more of the answer. When the last has left, the
@@ -119,59 +138,36 @@ func (f *flight) leave() {
 	}
 	f.c.mu.Unlock()
 	if abandoned {
-		f.cancel()
+		f.cancel(nil)
 	}
-}
-
-// landLocked ends the flight, however its request has ended.
-func (f *flight) landLocked(status int) {
-	f.closeLocked()
-	f.settleLocked(nil, status)
-	f.uncountLocked()
-	f.c.audiences.count(f.audience, -1)
 }
 
 // probed takes in the answer to a probe that the gate has sent on behalf of f. If that
 // is private, the poll's will be too, and its followers need not wait to find out.
 func (f *flight) probed(head protocol.Answer) {
-	if head.Status/100 != 2 || scopeOf(head.Header, nil) == public {
+	if head.Status != http.StatusOK || lifetimeOf(head.Header, nil, time.Now()) > 0 {
 		return
 	}
 	f.c.mu.Lock()
 	defer f.c.mu.Unlock()
-	f.audience.sawPrivate(time.Now())
+	f.audience.private = true
 	f.settleLocked(nil, 0)
 }
 
-// follow waits for the flight's answer and sends it. It reports false, having sent
-// nothing, if there is none for q.
-func (f *flight) follow(next http.Handler, w http.ResponseWriter, q *request) bool {
+// follow waits for the flight's answer. If there is one, the caller holds it.
+func (f *flight) follow(q *request) *answer {
 	defer f.leave()
-	a := f.await(q)
-	return a != nil && f.c.deliver(next, w, q, a, follower)
-}
-
-// await returns the answer among whose readers q has been given a place, if any.
-func (f *flight) await(q *request) *answer {
-	c := f.c
-	c.mu.Lock()
-	done, settled := f.done, f.settled
-	c.mu.Unlock()
-	if settled {
-		return f.answer
-	}
-
 	defer f.party.Join(q.Request)()
 	select {
-	case <-done:
+	case <-f.done:
 		return f.answer
 	case <-q.Context().Done():
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	f.c.mu.Lock()
+	defer f.c.mu.Unlock()
 	if !f.settled {
 		f.followers--
-		c.followers.Add(-1)
+		f.c.followers.Add(-1)
 	}
 	return f.answer
 }

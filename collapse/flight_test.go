@@ -3,14 +3,19 @@ package collapse_test
 import (
 	"fmt"
 	"net/http"
+	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+	"unsafe"
+	"weak"
 
 	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/collapse"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/middleware"
+	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 func TestFollowersCountInTheOrder(t *testing.T) {
@@ -77,26 +82,105 @@ func TestASwitchCostsEachClientOneRefetchAndEachShapeOneDownload(t *testing.T) {
 	})
 }
 
-func TestAShapeInUseOutlastsAFloodOfOthers(t *testing.T) {
+func TestAKeptAnswerOutlastsAFloodOfOtherShapes(t *testing.T) {
 	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
 		r.handler = r.Handler(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-			if req.URL.Query().Has("live") {
-				<-req.Context().Done()
+			if req.URL.Query().Get("table") != "t" {
+				w.WriteHeader(http.StatusConflict)
 				return
 			}
-			w.Header().Set("Cache-Control", "public")
-			w.Header().Set("Electric-Handle", "h")
-			w.Header().Set("Electric-Offset", "0_0")
-			w.WriteHeader(http.StatusOK)
+			chunk(w, "rows")
 		}))
-		r.start(poll)
 		r.get(snapshot)
 		flood, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, snapshot, nil) // the URL is valid
 		for i := range 33_000 {
 			flood.URL.RawQuery = fmt.Sprint("offset=-1&table=", i)
 			r.handler.ServeHTTP(sink{}, flood)
 		}
-		equal(t, "entries", r.Stats().Entries, 32_768+1)
+		time.Sleep(time.Second)
 		equal(t, "a hit", r.get(snapshot).hit(), true)
+	})
+}
+
+func TestNothingOfAQueryOutlivesItsRequest(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		e, _ := r.electric(sim.Options{})
+		var queries []weak.Pointer[byte]
+		for _, position := range []string{"offset=-1", "offset=0_0&handle=old", "offset=0_0&handle=" + e.Seed("t")[0].Handle} {
+			for range 2 {
+				req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, snapshot, nil) // the URL is valid
+				req.URL.RawQuery = "table=t&expired_handle=e&secret=" + strings.Repeat("s", 8000) + "&" + position
+				queries = append(queries, weak.Make(unsafe.StringData(req.URL.RawQuery)))
+				r.handler.ServeHTTP(sink{}, req)
+			}
+		}
+		time.Sleep(10 * time.Second)
+		runtime.GC()
+		equal(t, "the snapshot is kept", r.Stats().Entries > 0, true)
+		for i, query := range queries {
+			equal(t, fmt.Sprint("query ", i, " is still in memory"), query.Value() != nil, false)
+		}
+	})
+}
+
+func TestNobodyFollowsARequestInTheBackground(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		_, gate := r.electric(sim.Options{})
+		gate.Pause()
+		inner := r.handler
+		r.handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			if req.UserAgent() == "warmer" {
+				req = req.WithContext(middleware.Background(req.Context()))
+			}
+			inner.ServeHTTP(w, req)
+		})
+		r.start(snapshot, "User-Agent: warmer")
+		c := r.get(snapshot)
+		equal(t, "the client's status and time", fmt.Sprint(c.Code, c.took), fmt.Sprint(http.StatusServiceUnavailable, gate.Limits().MaxWait))
+		equal(t, "Cache-Status of the gate's own answer", c.field("Cache-Status"), "")
+	})
+}
+
+func TestA409IsStillSharedAfterASwitch(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		old, gate := r.electric(sim.Options{})
+		target := old.Sibling()
+		defer target.Stop()
+		r.subscribe()
+		equal(t, "error", gate.Switch(t.Context(), middleware.SwitchOptions{To: sim.Delay(target, 10*time.Millisecond)}), nil)
+		tip := r.get(r.get(snapshot).onward()).onward() + "&live=true"
+		var polls []*client
+		for range 100 {
+			polls = append(polls, r.start(tip))
+		}
+		time.Sleep(time.Second)
+		target.ResetStats()
+		target.Rotate("t")
+		for _, c := range polls {
+			equal(t, "status and Cache-Control", fmt.Sprint(c.field("Cache-Control"), c.Code), "no-store409")
+		}
+		equal(t, "further requests", target.Stats().Requests, 0)
+	})
+}
+
+func TestAPollNeverJoinsOneOnTheInstanceThatASwitchHasLeft(t *testing.T) {
+	stream := func(name string, wait time.Duration) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			if req.URL.Query().Get("offset") == "7" {
+				time.Sleep(wait)
+			}
+			w.Header().Set("Cache-Control", "public")
+			w.Header().Set("Stream-Up-To-Date", "true")
+			fmt.Fprint(w, name)
+		})
+	}
+	bubble(t, collapse.Options{Protocol: protocol.DurableStreams()}, nil, func(t *testing.T, r *rig) {
+		gate := r.gated(middleware.Options{Protocol: protocol.DurableStreams()}, stream("old", 15*time.Second))
+		r.get("/s?offset=6&live=long-poll")
+		parked := r.start("/s?offset=7&live=long-poll")
+		equal(t, "error", gate.StartSwitch(t.Context(), middleware.SwitchOptions{To: stream("new", 0)}), nil)
+		time.Sleep(2 * time.Second)
+		equal(t, "bodies", r.get("/s?offset=7&live=long-poll").body()+" "+parked.body(), "new old")
+		time.Sleep(time.Minute) // for the switch to end
 	})
 }

@@ -3,6 +3,7 @@ package collapse_test
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -24,7 +25,7 @@ func (r *rig) subscribe(headers ...string) (s subscription) {
 	return s
 }
 
-func TestANewcomerToALiveShapeCostsTheUpstreamNothing(t *testing.T) {
+func TestTheNewcomersOfOneSecondCostTheUpstreamOneRequest(t *testing.T) {
 	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
 		e, _ := r.electric(sim.Options{Snapshot: sim.Snapshot{Bytes: 300_000}})
 		first := r.subscribe()
@@ -32,12 +33,14 @@ func TestANewcomerToALiveShapeCostsTheUpstreamNothing(t *testing.T) {
 		time.Sleep(15 * time.Second)
 		e.ResetStats()
 		second := r.subscribe("Cf-Ray: 1")
-		equal(t, "upstream requests", e.Stats().Requests, 0)
+		time.Sleep(time.Second - 1)
+		r.subscribe()
+		equal(t, "upstream requests", e.Stats().Requests, 1)
 		equal(t, "the snapshot is a hit, and right", second.snapshot.hit() && second.snapshot.body() == first.snapshot.body(), true)
 		equal(t, "the tail is a hit, and right", second.tail.hit() && second.tail.body() == first.tail.body(), true)
 		stats := r.Stats()
-		equal(t, "hits", stats.Hits, 2)
-		equal(t, "bytes saved", int(stats.SavedBytes), len(first.snapshot.body()+first.tail.body()))
+		equal(t, "hits", stats.Hits, 4)
+		equal(t, "bytes saved", int(stats.SavedBytes), 2*len(first.snapshot.body()+first.tail.body()))
 	})
 }
 
@@ -84,13 +87,15 @@ func TestWhenAKeptAnswerIsGiven(t *testing.T) {
 		event          func(world)
 		snapshot, tail bool
 	}{
-		{"a poll is parked", func(world) { time.Sleep(19 * time.Second) }, true, true},
-		{"no poll, confirmed lately", hangUp(4 * time.Second), true, false},
-		{"no poll, confirmed long ago", hangUp(5 * time.Second), false, false},
-		{"a poll that follows on from nothing", func(w world) {
-			hangUp(time.Minute)(w)
-			w.start(w.tail.onward() + "&live=true")
-		}, false, false},
+		{"a poll is parked, and has been for under a second", func(world) { time.Sleep(time.Second - 1) }, true, true},
+		{"a poll is parked, and vouches for nothing", func(world) { time.Sleep(time.Second) }, true, false},
+		{"no poll, for long", hangUp(4 * time.Minute), true, false},
+		{"the headers allow no more", func(w world) {
+			for range 60 {
+				time.Sleep(time.Minute)
+				w.get(w.snapshot.onward())
+			}
+		}, false, true},
 		{"a write has moved the tip", func(w world) {
 			w.e.Change("t")
 			w.start(w.poll.onward() + "&live=true")
@@ -99,16 +104,23 @@ func TestWhenAKeptAnswerIsGiven(t *testing.T) {
 		{"a removal", func(w world) { w.e.Drop("t") }, false, false},
 		{"a returning client's old handle", func(w world) { w.get("/v1/shape?table=t&offset=0_0&handle=old") }, true, true},
 		{"a DELETE", func(w world) {
-			hangUp(time.Second)(w)
+			hangUp(0)(w)
 			w.send(http.MethodDelete, "/v1/shape?table=t").body()
 		}, false, false},
 		{"a DELETE by handle", func(w world) {
-			hangUp(time.Second)(w)
+			hangUp(0)(w)
 			w.send(http.MethodDelete, "/v1/shape?handle="+w.snapshot.field("Electric-Handle")).body()
 		}, false, false},
-		{"a DELETE of another shape", func(w world) { w.send(http.MethodDelete, "/v1/shape?table=u").body() }, true, true},
+		{"a DELETE in another spelling", func(w world) {
+			hangUp(0)(w)
+			w.send(http.MethodDelete, "/v1/shape?table=public.t").body()
+		}, false, false},
+		{"a DELETE of another shape", func(w world) {
+			w.e.Seed("u")
+			w.send(http.MethodDelete, "/v1/shape?table=u").body()
+		}, true, false},
 		{"an epoch", func(w world) {
-			hangUp(time.Second)(w)
+			hangUp(0)(w)
 			w.gate.StartEpoch(middleware.CauseSurprises)
 		}, false, false},
 	}
@@ -177,13 +189,11 @@ func TestARevokedSecretEndsItsHitsWhileOthersPoll(t *testing.T) {
 			}
 			e.ServeHTTP(w, req)
 		}))
-		old := r.subscribe("X-Token: old")
+		r.subscribe("X-Token: old")
 		r.subscribe("X-Token: new")
 		equal(t, "a hit while it is good", r.get(snapshot, "X-Token: old").hit(), true)
-		old.poll.hangUp()
 		revoked.Store(true)
-		time.Sleep(5 * time.Second)
-		r.start(old.tail.onward()+"&live=true", "X-Token: old")
+		time.Sleep(time.Second)
 		equal(t, "status, with a poll in flight", r.get(snapshot, "X-Token: old").Code, http.StatusUnauthorized)
 		equal(t, "the other's is a hit", r.get(snapshot, "X-Token: new").hit(), true)
 	})
@@ -239,21 +249,114 @@ func TestNobodyIsGivenTheHandleThatItHasDropped(t *testing.T) {
 	})
 }
 
-func TestA409IsSharedAndClosesOlderFlights(t *testing.T) {
-	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
-		r.upstream(func(w http.ResponseWriter, req *http.Request, call int32) {
-			w.Header().Set("Cache-Control", "public")
-			if req.URL.Query().Has("handle") {
-				w.WriteHeader(http.StatusConflict)
-			}
-			fmt.Fprint(w, call)
-		})
+func TestA409IsShared(t *testing.T) {
+	answer := func(w http.ResponseWriter, call int32) {
+		w.Header().Set("Cache-Control", "public, max-age=1, must-revalidate")
+		w.WriteHeader(http.StatusConflict)
+		fmt.Fprint(w, call)
+	}
+	bubble(t, collapse.Options{}, answer, func(t *testing.T, r *rig) {
 		const stale = "/v1/shape?table=t&offset=0_0&handle=h"
 		a, b := r.start(stale), r.start(stale)
-		time.Sleep(time.Second / 2)
-		before := r.start(snapshot, "Origin: other")
 		equal(t, "the 409s", fmt.Sprint(a.body(), b.body(), b.Code), "11409")
-		after := r.start(snapshot, "Origin: other")
-		equal(t, "bodies", before.body()+after.body(), "23")
+	})
+}
+
+func TestAPausedGateGivesNothingFromMemory(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		e, gate := r.electric(sim.Options{})
+		s := r.subscribe()
+		gate.Pause()
+		e.Change("t")
+		r.start(s.poll.onward() + "&live=true")
+		time.Sleep(30 * time.Second)
+		for _, c := range []*client{r.start(snapshot), r.start(s.snapshot.onward())} {
+			c.body()
+			equal(t, "status and time", fmt.Sprint(c.Code, c.took), fmt.Sprint(http.StatusServiceUnavailable, gate.Limits().MaxWait))
+		}
+	})
+}
+
+// A shape stands for an upstream with one finished page, and a tail after it.
+type shape struct {
+	handle, schema, tail string
+	queries              []url.Values
+}
+
+func (s *shape) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	query, h := req.URL.Query(), w.Header()
+	s.queries = append(s.queries, query)
+	h.Set("Cache-Control", "public, max-age=60")
+	h.Set("Electric-Handle", s.handle)
+	h.Set("Electric-Schema", s.schema)
+	if query.Get("offset") == "-1" {
+		h.Set("Electric-Offset", "0_0")
+		fmt.Fprint(w, s.handle, " ", s.schema)
+		return
+	}
+	h.Set("Electric-Offset", "1_0")
+	h.Set("Electric-Up-To-Date", "")
+	fmt.Fprint(w, s.tail)
+}
+
+func TestAPageIsGivenOnlyUnderTheHandleAndSchemaOfToday(t *testing.T) {
+	for want, change := range map[string]func(*shape){
+		"h a": func(*shape) {},
+		"h b": func(s *shape) { s.schema = "b" },
+		"i a": func(s *shape) { s.handle = "i" },
+	} {
+		bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+			s := &shape{handle: "h", schema: "a"}
+			r.handler = r.Handler(s)
+			r.get(snapshot)
+			change(s)
+			time.Sleep(time.Second)
+			c := r.get(snapshot)
+			equal(t, "body", c.body(), want)
+			equal(t, want+": a hit", c.hit(), want == "h a")
+		})
+	}
+}
+
+func TestAConfirmationIsCheapAndPassesEveryCache(t *testing.T) {
+	for offset, tail := range map[string]string{"0_0": "short", "now": strings.Repeat("long", 20_000)} {
+		bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+			s := &shape{handle: "h", schema: "a", tail: tail}
+			r.handler = r.Handler(sim.Delay(s, 50*time.Millisecond))
+			r.get(r.get(snapshot).onward())
+			busters := map[string]bool{"": true, "own": true}
+			for range 2 {
+				s.queries = nil
+				time.Sleep(time.Second)
+				for _, c := range []*client{r.start(snapshot + "&cache-buster=own"), r.start(snapshot), r.start(snapshot)} {
+					equal(t, "a hit after a round trip", c.hit() && c.took == 50*time.Millisecond, true)
+				}
+				equal(t, "requests", len(s.queries), 1)
+				equal(t, "its position", s.queries[0].Get("handle")+" "+s.queries[0].Get("offset"), "h "+offset)
+				equal(t, "its cache-buster is old", busters[s.queries[0].Get("cache-buster")], false)
+				busters[s.queries[0].Get("cache-buster")] = true
+			}
+		})
+	}
+}
+
+func TestALateFollowerOfADownloadShowsItsCredentials(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		var revoked atomic.Bool
+		r.handler = r.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if revoked.Load() {
+				w.WriteHeader(http.StatusUnauthorized)
+				return
+			}
+			chunk(w, "first")
+			time.Sleep(4 * time.Second)
+			chunk(w, " last")
+		}))
+		r.start(snapshot)
+		early := r.start(snapshot)
+		revoked.Store(true)
+		time.Sleep(time.Second)
+		equal(t, "the late one's status", r.get(snapshot).Code, http.StatusUnauthorized)
+		equal(t, "the early one's body", early.body(), "first last")
 	})
 }

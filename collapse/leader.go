@@ -2,51 +2,37 @@ package collapse
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
-	"time"
 
 	"github.com/go-chi/chi/v5"
-
-	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 // lead sends the flight's request, on its first client's goroutine. It goes on for the
 // followers if that client leaves. It reports false, having sent the client nothing,
-// if the request is to be sent again with its client header.
+// if the request is to be sent again.
 func (f *flight) lead(next http.Handler, w http.ResponseWriter, q *request) bool {
 	f.c.misses.Add(1)
 	t := &tap{flight: f, w: w, header: w.Header(), q: *q}
-	// A poll is sent only once, and its stack is better kept small while it is parked.
-	var err error
-	if q.read.Mode == protocol.Poll && !q.anonymous(f.c.rules.client) {
-		err = t.run(next)
-	} else {
-		err = t.runAndRewind(next)
-	}
-	if t.mode == discard {
-		clear(t.header)
-		maps.Copy(t.header, t.outer)
-		q.byClient = true
-		return false
-	}
-	if err != nil {
-		t.spool.own.finish(next, q, err)
-	}
-	return true
-}
-
-// run serves the shared request, and returns why the leader's client has not had all
-// of an answer that was buffered.
-func (t *tap) run(next http.Handler) error {
 	t.prepare()
-	defer t.flight.cancel()
+	defer f.cancel(nil)
 	defer t.attached()
 	t.serve(next)
-	if t.mode != buffer {
-		return nil
+
+	switch t.mode {
+	case discard:
+		clear(t.header)
+		maps.Copy(t.header, t.outer)
+	case buffer:
+		if t.spool.drain() != nil {
+			panic(http.ErrAbortHandler)
+		}
 	}
-	return t.spool.drain()
+	if t.route != nil && (t.mode == discard || q.confirms) {
+		*chi.RouteContext(q.Context()) = *t.route
+	}
+	return t.mode != discard
 }
 
 // prepare makes the shared request.
@@ -55,7 +41,10 @@ func (t *tap) prepare() {
 	if len(t.header) > 0 {
 		t.outer = t.header.Clone()
 	}
-	if q.read.Mode == protocol.Poll {
+	if route := chi.RouteContext(q.Context()); route != nil {
+		t.route = new(*route)
+	}
+	if f.at.live {
 		f.party.Probed = f.probed
 	}
 	t.sent = q.WithContext(f.party.Lead(f.ctx))
@@ -67,52 +56,49 @@ func (t *tap) prepare() {
 	t.attached = context.AfterFunc(q.Context(), f.leave)
 }
 
-// runAndRewind is run for a request that may have to be sent again. Routing changes
-// chi's context, and would not find its way a second time.
-func (t *tap) runAndRewind(next http.Handler) error {
-	route := chi.RouteContext(t.q.Context())
-	if route == nil {
-		return t.run(next)
-	}
-	before := *route
-	err := t.run(next)
-	if t.mode == discard || err != nil {
-		*route = before
-	}
-	return err
-}
-
-// serve lands the flight however next returns. After a panic nobody gets a fragment.
+// serve ends the flight however next returns. After a panic nobody gets a fragment.
 func (t *tap) serve(next http.Handler) {
 	returned := false
-	defer func() { t.land(returned) }()
+	defer func() {
+		if !t.land(returned) || returned {
+			return
+		}
+		// The client is to have another answer, so an abort of this one stops here.
+		cause := recover()
+		if err, _ := cause.(error); cause != nil && !errors.Is(err, http.ErrAbortHandler) {
+			panic(cause)
+		}
+	}()
 	next.ServeHTTP(t, t.sent)
 	returned = true
 }
 
-func (t *tap) land(returned bool) {
+// land gives a whole answer to the followers and to the cache. It reports whether the
+// response is discarded, and aborts one that was cut unless it is.
+func (t *tap) land(returned bool) (discarded bool) {
 	f, buffered := t.flight, t.mode == buffer
-	canceled, state := f.ctx.Err() != nil, cut
 	// Some handlers return as usual from a request that was canceled.
-	if returned && (!canceled || buffered && t.spool.filled()) {
-		state = ended
-	}
-	whole := buffered && state == ended && t.spool.whole()
+	complete := returned && (f.ctx.Err() == nil || buffered && t.spool.filled())
+	shareable := buffered && complete && t.spool.whole()
 
 	f.c.mu.Lock()
-	if buffered {
-		t.spool.endLocked(state, whole)
+	discarded = t.mode == discard || f.recalled() || t.q.confirms && !complete
+	if shareable && !discarded {
+		t.spool.shareLocked()
 	}
-	if !returned && !canceled && t.mode != pass { // it was the upstream that failed, and not a client
-		f.audience.confirmed = time.Time{}
-	}
-	f.landLocked(t.status)
+	f.settleLocked(nil, t.status)
+	f.unwatchLocked()
+	f.uncountLocked()
 	f.c.mu.Unlock()
 
-	if buffered && state == cut {
+	if buffered && (discarded || !complete) {
 		t.spool.abandon()
-		if returned {
+		if returned && !discarded {
 			panic(http.ErrAbortHandler)
 		}
 	}
+	if discarded {
+		t.mode = discard
+	}
+	return discarded
 }

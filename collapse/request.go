@@ -6,24 +6,37 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-
+	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
-// trustedMark stands among the names of the headers that count, and is none.
-const trustedMark = ":trusted"
+const (
+	// trustedMark stands among the names of the headers that count, and is none.
+	trustedMark = ":trusted"
+	// briefWait is the longest that a follower may have waited at the gate in vain, and
+	// still follow again. A second leader's time there would add to it.
+	briefWait = 250 * time.Millisecond
+)
 
 // A request is a poll or a download on its way to an answer.
 type request struct {
 	*http.Request
 	read     protocol.Read
 	identity protocol.Key // of its audience, unless answers have varied on more headers
+	confirms bool         // it is the collapser's own, and asks only for evidence
 
-	vary     []string      // ignored headers that count for it after all
-	waited   time.Duration // for answers that were not for it
-	alone    bool          // it follows no more
-	byClient bool          // its client header counts, since a request without it has failed
+	// These are set each time that it is routed.
+	base, audience *audience // of its identity, and its own; they differ if vary is set
+	vary           []string  // ignored headers that count for it after all
+	arrived        evidence  // when that was first done
+
+	// These sum up the answers that it has not got.
+	waited   time.Duration // at the gate
+	failures int
+	overdues int
+	alone    bool // it follows no more
+	fetches  bool // it takes no kept answer
+	byClient bool // its client header counts, since a request without it has failed
 }
 
 // identify fills in q, whose mode says whether r may share an answer at all. All that
@@ -58,14 +71,15 @@ type position struct {
 	handle, offset string
 	live           bool
 
-	// These two keep flights apart, but not kept answers.
-	etags   string // a 304 is no answer for the others
-	expired string // during a switch it selects the instance
+	// These keep flights apart, but not kept answers.
+	confirms bool
+	etags    string // a 304 is no answer for the others
+	expired  string // during a switch it selects the instance
 }
 
 // place returns the position under which an answer to q is kept.
-func (q *request) place(a *audience) position {
-	at := position{audience: a.key, offset: q.read.Offset, live: q.read.Mode == protocol.Poll}
+func (q *request) place() position {
+	at := position{audience: q.audience.key, offset: q.read.Offset, live: q.read.Mode == protocol.Poll}
 	if !q.read.Fresh {
 		at.handle = q.read.Handle
 	}
@@ -73,13 +87,36 @@ func (q *request) place(a *audience) position {
 }
 
 // position returns the position of the flight that q may join.
-func (q *request) position(a *audience, switching bool) position {
-	at := q.place(a)
-	at.etags = strings.Join(q.Header["If-None-Match"], ",")
+func (q *request) position(switching bool) position {
+	at := q.place()
+	at.confirms, at.etags = q.confirms, strings.Join(q.Header["If-None-Match"], ",")
 	if switching {
 		at.expired = q.read.Expired
 	}
 	return at
+}
+
+// mayFollow reports whether q may wait for another's answer.
+func (q *request) mayFollow() bool { return !q.alone && q.audience.shares(q.read) }
+
+// mayLead reports whether others may wait for q's. One that the host has sent in the
+// background waits at the gate behind every client, and without limit.
+func (q *request) mayLead() bool {
+	return q.audience.shares(q.read) && !middleware.IsBackground(q.Context())
+}
+
+// missed notes that f, whose client q has been since began, had no answer for it.
+func (q *request) missed(f *flight, began time.Time) {
+	q.waited += min(time.Since(began), f.party.Trip().Waited) // the leader did its waiting for all
+	f.c.mu.Lock()
+	defer f.c.mu.Unlock()
+	q.byClient = q.byClient || f.needsClient
+	if f.overdue {
+		q.overdues++
+		return
+	}
+	q.failures++
+	q.alone = q.failures > 1 || q.waited > briefWait || f.noRoom || protocol.Overloaded(f.status)
 }
 
 // anonymous reports whether q goes upstream without the client header, because its
@@ -91,9 +128,4 @@ func (q *request) anonymous(clientHeader string) bool {
 // personal reports whether q has a credential for which nothing is kept.
 func (q *request) personal() bool {
 	return len(q.Header["Authorization"]) > 0 || len(q.Header["Cookie"]) > 0
-}
-
-// reloads reports whether q asks not to be answered from a cache.
-func (q *request) reloads() bool {
-	return httpguts.HeaderValuesContainsToken(q.Header["Cache-Control"], "no-cache")
 }

@@ -30,7 +30,7 @@ func TestWhichHeadersKeepRequestsApart(t *testing.T) {
 			"X-B3-Traceid Baggage Sentry-Trace X-Datadog-Trace-Id Accept-Language Referer Sec-Ch-Ua Sec-Fetch-Site " +
 			"X-App-Version X-Edge-Pop X-User-Id",
 		false: "X-Unknown Authorization Cookie Origin Accept-Encoding X-Forwarded-User Cf-Access-Client-Id X-Api-Key " +
-			"Cf-Ipcountry X-Tenant",
+			"Cf-Ipcountry X-Tenant Cloudfront-Viewer-Cert-Subject X-Datadog-User Sec-Ch-User X-Vercel-Ip-User",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			bubble(t, opts, public, func(t *testing.T, r *rig) {
@@ -175,6 +175,23 @@ func TestAnAuthorizerNeverAnswersEverybodyAsOneUser(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestOneRefusalOfAStrangerDividesClientsOnlyBriefly(t *testing.T) {
+	answer := func(w http.ResponseWriter, call int32) {
+		if call == 1 {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		public(w, call)
+	}
+	bubble(t, collapse.Options{ClientHeader: "X-User-Id"}, answer, func(t *testing.T, r *rig) {
+		equal(t, "body", r.get(poll, "X-User-Id: ann").body(), "call 2")
+		time.Sleep(2 * time.Second)
+		r.start(poll, "X-User-Id: ann")
+		r.start(poll, "X-User-Id: bob")
+		equal(t, "followers", r.Stats().Followers, 1)
+	})
 }
 
 func TestOneClientsBadRequestDoesNotDivideTheOthers(t *testing.T) {

@@ -57,9 +57,8 @@ func bubble(t *testing.T, opts collapse.Options, answer func(w http.ResponseWrit
 		stats := c.Stats()
 		equal(t, "followers left behind", stats.Followers, 0)
 		equal(t, "polls left apart", stats.Apart, collapse.Apart{})
-		if stats.Entries == 0 {
-			equal(t, "bytes left behind", stats.Bytes, 0)
-		}
+		time.Sleep(time.Hour + time.Second)
+		equal(t, "bytes left behind once all has expired", c.Stats().Bytes, 0)
 	})
 }
 

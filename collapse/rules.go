@@ -84,3 +84,13 @@ func (rules *headerRules) search(name string) (ignored bool) {
 	}
 	return rules.ignored.has(name) && rules.ignorable(name)
 }
+
+// replays reports whether a response header is given to other clients than the leader's.
+func (rules *headerRules) replays(name string) bool {
+	switch name {
+	case "Cache-Control", "Pragma", "Via": // in a response they speak of the response
+		return true
+	default:
+		return !perRequest.has(name) && !rules.ignores(name, protocol.Read{Named: true})
+	}
+}

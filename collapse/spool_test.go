@@ -1,15 +1,18 @@
 package collapse_test
 
 import (
+	"compress/gzip"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/collapse"
+	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
 // noise returns a text in which no block is like another.
@@ -33,29 +36,31 @@ func chunk(w http.ResponseWriter, body string) {
 	}
 }
 
-func TestADownloadStreamsToAllWhoJoinIt(t *testing.T) {
+// gatedChunk is chunk, and in the end cuts a client that stalls behind the collapser's
+// back, as the gate would.
+func gatedChunk(w http.ResponseWriter, body string) {
+	defer time.AfterFunc(time.Hour, func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) }).Stop()
+	chunk(w, body)
+}
+
+func TestADownloadStreamsToItsLeaderAndReachesTheOthersWhole(t *testing.T) {
 	body := noise(1, 300_000)
-	answer := func(w http.ResponseWriter, _ int32) {
-		chunk(w, body[:100])
-		time.Sleep(time.Minute)
-		chunk(w, body[100:])
-	}
-	for _, size := range []int64{0, collapse.NoCache} {
-		bubble(t, collapse.Options{CacheSize: size}, answer, func(t *testing.T, r *rig) {
-			leader, early := r.start(snapshot, "Cookie: a"), r.start(snapshot+"&handle=h&cache-buster=1", "Cookie: a")
-			time.Sleep(30 * time.Second)
-			late := r.start(snapshot, "Cookie: a")
-			for _, c := range []*client{leader, early, late} {
-				equal(t, "bytes before the upstream has finished", c.received.Load(), 100)
+	bubble(t, collapse.Options{CacheSize: collapse.NoCache}, nil, func(t *testing.T, r *rig) {
+		r.handler = r.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			r.calls.Add(1)
+			for piece := range slices.Chunk([]byte(body), 10_000) {
+				chunk(w, string(piece))
+				time.Sleep(4 * time.Second)
 			}
-			leader.hangUp()
-			for _, c := range []*client{early, late} {
-				equal(t, "the body is right", c.body() == body, true)
-				equal(t, "Cache-Status", c.field("Cache-Status"), "gatekeeper; fwd=miss; collapsed")
-			}
-			equal(t, "calls", r.calls.Load(), 1)
-		})
-	}
+		}))
+		leader, follower := r.start(snapshot, "Cookie: a"), r.start(snapshot+"&handle=h&cache-buster=1", "Cookie: a")
+		equal(t, "the leader's bytes at first", leader.received.Load(), 10_000)
+		equal(t, "the follower's", follower.received.Load(), 0)
+		leader.hangUp()
+		equal(t, "the body is right", follower.body() == body, true)
+		equal(t, "Cache-Status", follower.field("Cache-Status"), "gatekeeper; fwd=miss; collapsed")
+		equal(t, "calls", r.calls.Load(), 1)
+	})
 }
 
 func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
@@ -75,8 +80,8 @@ func TestBodiesOfEverySizeArriveWhole(t *testing.T) {
 
 func TestEachClientHasItsOwnPaceWhateverTheMemory(t *testing.T) {
 	body := noise(3, 4<<20)
-	for cache, calls := range map[int64]int32{0: 1, 1 << 20: 3} {
-		bubble(t, collapse.Options{CacheSize: cache}, func(w http.ResponseWriter, _ int32) { chunk(w, body) }, func(t *testing.T, r *rig) {
+	for cache, calls := range map[int64]int32{0: 1, 1 << 20: 4} {
+		bubble(t, collapse.Options{CacheSize: cache}, func(w http.ResponseWriter, _ int32) { gatedChunk(w, body) }, func(t *testing.T, r *rig) {
 			slowLeader, slow, stalled, fast := r.start(snapshot), r.start(snapshot), r.start(snapshot), r.start(snapshot)
 			slowLeader.pace.Store(int64(5 * time.Second))
 			slow.pace.Store(int64(10 * time.Second))
@@ -93,33 +98,47 @@ func TestEachClientHasItsOwnPaceWhateverTheMemory(t *testing.T) {
 	}
 }
 
-func TestALostBodyIsCompletedOnlyByTheSameAnswer(t *testing.T) {
-	body := noise(4, 200_000)
-	for name, second := range map[string]func(http.ResponseWriter){
-		"the same":    func(w http.ResponseWriter) { chunk(w, body) },
-		"other bytes": func(w http.ResponseWriter) { chunk(w, "x"+body) },
-		"shorter":     func(w http.ResponseWriter) { chunk(w, body[:10]) },
-		"another tag": func(w http.ResponseWriter) { w.Header().Set("Etag", "2"); chunk(w, body) },
-		"a refusal":   func(w http.ResponseWriter) { http.Error(w, body, http.StatusServiceUnavailable) },
-	} {
-		answer := func(w http.ResponseWriter, call int32) {
-			if call > 1 {
-				second(w)
-				return
-			}
-			chunk(w, body[:150_000])
-			time.Sleep(time.Second)
+func TestABodyThatMayBeCutHurtsOnlyItsLeader(t *testing.T) {
+	const body, half = `[{"a":"]"},{"b":[1]}]`, `[{"a":"]"},{"b":[1]`
+	zipped := func(text string) string {
+		var b strings.Builder
+		w := gzip.NewWriter(&b)
+		fmt.Fprint(w, text)
+		w.Close()
+		return b.String()
+	}
+	for name, first := range map[string]http.HandlerFunc{
+		"an abort": func(w http.ResponseWriter, _ *http.Request) {
+			chunk(w, half)
 			panic(http.ErrAbortHandler)
-		}
-		bubble(t, collapse.Options{}, answer, func(t *testing.T, r *rig) {
-			leader, follower := r.start(snapshot), r.start(snapshot)
-			want := body[:150_000]
-			if equal(t, "the leader was cut", leader.body() == want && leader.aborted, true); name == "the same" {
-				want = body
-			}
-			equal(t, name+": the follower's body is right", follower.body() == want, true)
-			equal(t, name+": the follower was cut", follower.aborted, want != body)
-			equal(t, "entries", r.Stats().Entries, 0)
+		},
+		"no length and no chunks": func(w http.ResponseWriter, req *http.Request) {
+			middleware.Unframed(req.Context())
+			chunk(w, half)
+		},
+		"a cut that a proxy has hidden": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			chunk(w, half)
+		},
+		"the same, compressed": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			w.Header().Set("Content-Encoding", "gzip")
+			chunk(w, zipped(body)[:25])
+		},
+	} {
+		bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+			r.upstream(func(w http.ResponseWriter, req *http.Request, call int32) {
+				if call == 1 {
+					first(w, req)
+					return
+				}
+				chunk(w, body)
+			})
+			r.start(snapshot)
+			follower := r.start(snapshot)
+			equal(t, name+": the follower's body", follower.body(), body)
+			later := r.get(snapshot)
+			equal(t, name+": a later client's body, and a hit", fmt.Sprint(later.body(), later.hit()), body+"true")
 		})
 	}
 }
@@ -128,11 +147,7 @@ func TestStalledClientsOfManyShapesStayWithinTheCache(t *testing.T) {
 	const size = 16 << 20
 	body := noise(5, 2<<20)
 	bubble(t, collapse.Options{CacheSize: size}, nil, func(t *testing.T, r *rig) {
-		r.upstream(func(w http.ResponseWriter, _ *http.Request, _ int32) {
-			// The gate would cut a client that stalls behind the collapser's back.
-			defer time.AfterFunc(time.Minute, func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) }).Stop()
-			chunk(w, body)
-		})
+		r.upstream(func(w http.ResponseWriter, _ *http.Request, _ int32) { gatedChunk(w, body) })
 		for i := range 40 {
 			r.start(fmt.Sprint(snapshot, "&where=", i)).stalls.Store(true)
 			time.Sleep(time.Millisecond)
@@ -144,7 +159,7 @@ func TestStalledClientsOfManyShapesStayWithinTheCache(t *testing.T) {
 		}
 		a, b := r.start(snapshot), r.start(snapshot)
 		equal(t, "sound clients are served", a.body() == body && b.body() == body, true)
-		equal(t, "their time", b.took, time.Second)
+		equal(t, "their times, of which one asks again", fmt.Sprint(a.took, b.took), "1s 2s")
 	})
 }
 

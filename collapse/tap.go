@@ -3,7 +3,8 @@ package collapse
 import (
 	"net/http"
 	"slices"
-	"time"
+
+	"github.com/go-chi/chi/v5"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
@@ -13,7 +14,8 @@ type tap struct {
 	flight *flight
 	w      http.ResponseWriter
 	header http.Header
-	outer  http.Header // set before the collapser, for the leader alone
+	outer  http.Header  // set before the collapser, for the leader alone
+	route  *chi.Context // as it was then: routing changes it, and would not find its way again
 	q      request
 	sent   *http.Request
 
@@ -29,7 +31,7 @@ type mode uint8
 const (
 	undecided mode = iota
 	pass           // straight to the leader's client
-	buffer         // into an answer, which that client reads like any other
+	buffer         // into an answer, from which that client gets it
 	discard        // nowhere
 )
 
@@ -42,24 +44,28 @@ func (t *tap) WriteHeader(status int) {
 		t.w.WriteHeader(status)
 	default:
 		t.status = status
-		if t.mode = t.decide(); t.mode == pass {
-			addValues(t.header, "Cache-Status", statusMiss)
+		v := t.judge()
+		t.mode = t.decide(&v)
+		if t.mode == pass {
+			if !v.trip.Local {
+				addValues(t.header, "Cache-Status", statusMiss)
+			}
 			t.w.WriteHeader(status)
 		}
 	}
 }
 
 func (t *tap) Write(p []byte) (n int, err error) {
-	switch t.WriteHeader(http.StatusOK); t.mode {
+	t.WriteHeader(http.StatusOK)
+	switch t.mode {
 	case discard:
 		return len(p), nil
 	case buffer:
-		if n, err = t.spool.write(p); err != nil || n == len(p) {
-			return n, err
+		n = t.spool.write(p)
+		if n == len(p) {
+			return n, nil
 		}
-		// There is no room, and nobody else to keep it for.
-		t.mode = pass
-		if err := t.spool.spill(); err != nil {
+		if err := t.spill(); err != nil {
 			return n, err
 		}
 	}
@@ -70,52 +76,76 @@ func (t *tap) Write(p []byte) (n int, err error) {
 func (t *tap) Flush() { _ = t.FlushError() }
 
 func (t *tap) FlushError() error {
-	switch t.WriteHeader(http.StatusOK); {
-	case t.mode == pass:
+	t.WriteHeader(http.StatusOK)
+	switch t.mode {
+	case pass:
 		return http.NewResponseController(t.w).Flush()
-	case t.mode == buffer && t.spool.streams:
-		t.spool.start()
+	case buffer:
+		t.spool.stream()
 	}
 	return nil
 }
 
-func (t *tap) Unwrap() http.ResponseWriter { return t.w }
+// Unwrap keeps whoever aborts a request that was called off from cutting its client.
+func (t *tap) Unwrap() http.ResponseWriter {
+	if t.flight.recalled() {
+		return nowhere{}
+	}
+	return t.w
+}
 
 // decide learns from the head of the response, and chooses where its body goes.
-func (t *tap) decide() mode {
+func (t *tap) decide(v *verdict) mode {
 	f, q, c := t.flight, &t.q, t.flight.c
-	v := f.judge(t.sent, q, protocol.Answer{Status: t.status, Header: t.header}, t.outer)
-	now := time.Now()
-
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	current := f.learnLocked(q, &v, now)
-	if q.anonymous(c.rules.client) && !protocol.Overloaded(v.status) && (!v.public || slices.Contains(v.varies, c.rules.client)) {
-		if !f.settled { // or its followers are reading this
-			f.needsClient = true
-		}
+	if f.recalled() {
+		return discard
+	}
+	if !v.trip.Local {
+		c.learnLocked(q, v)
+		c.timePollLocked(q, v)
+	}
+	if q.anonymous(c.rules.client) && !protocol.Overloaded(v.status) && (!v.shared || slices.Contains(v.varies, c.rules.client)) {
+		f.needsClient = true
 		f.settleLocked(nil, v.status)
 		return discard
 	}
 
-	// A finished page is the same whenever it is fetched. So it can be sent as it comes,
-	// newcomers can join it, and a client that loses it can fetch the rest.
-	streams := v.public && v.status == http.StatusOK && q.read.Mode == protocol.Download && !v.page.Tail
-	joinable := streams && current && !f.settled && c.flights[f.at] == f
-	keep := current && c.keepable(q, &v) && (f.audience.resource.noteDemand(q.read, v.page) || f.followers > 0)
-	if !v.public || f.followers == 0 && !joinable && !keep {
+	// A finished page is the same whenever it is fetched, so newcomers can still join it.
+	finished := v.status == http.StatusOK && q.read.Mode == protocol.Download && !v.page.Tail && !q.confirms
+	joinable := finished && v.page.Handle != "" && c.flights[f.at] == f
+	followers := f.heirLocked().followers
+	keep := c.keepsLocked(q, v, followers)
+	if !v.shared || followers == 0 && !joinable && !keep {
 		f.settleLocked(nil, v.status)
+		if !q.confirms {
+			f.unwatchLocked()
+		}
 		return pass
 	}
 
-	t.spool = newSpoolLocked(t, newAnswer(&v, q, t.header, t.outer), streams, keep)
-	if joinable {
-		f.generation = f.audience.resource.generation // its own answer may have raised that
-	} else {
+	f.begun = c.newAnswer(v, q, t.header, t.outer)
+	t.spool = newSpoolLocked(t, finished, keep)
+	f.watchBodyLocked(!finished)
+	if !joinable {
 		f.closeLocked()
 	}
-	if streams {
-		f.settleLocked(t.spool.answer, v.status)
-	}
 	return buffer
+}
+
+// spill gives up on an answer for which there is no room. The followers ask for
+// themselves, and the rest goes straight to the leader's client.
+func (t *tap) spill() error {
+	f := t.flight
+	f.c.mu.Lock()
+	f.noRoom = true
+	f.settleLocked(nil, t.status)
+	f.unwatchLocked()
+	f.c.mu.Unlock()
+	if f.recalled() {
+		return errOverdue
+	}
+	t.mode, t.spool.keep = pass, false
+	return t.spool.drain()
 }
