@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/internal/sim/harm"
 	"github.com/gatekeeper/gatekeeper/internal/testkit/servicetest"
@@ -20,6 +21,7 @@ type front struct {
 	t        *testing.T
 	network  *sim.Network
 	settings []string
+	began    time.Time // the event
 }
 
 func (f *front) open(upstream string) (url string, _ error) {
@@ -40,6 +42,19 @@ func (f *front) Stop(graceful bool) {
 		must(f.t, f.Process.Stop())
 	}
 	f.Kill()
+}
+
+// progress returns the logger of the -progress flag, or nil.
+func (f *front) progress() func(line string) {
+	if !*progress {
+		return nil
+	}
+	return func(line string) {
+		s := f.gate().Status()
+		c := s.Classes[admission.Initial]
+		f.t.Logf("%v %s | %v ready=%d doubted=%d checks=%d initial=%d pending=%d/%d waiters=%d",
+			time.Since(f.began), line, s.Upstream, s.Shapes, s.Doubted, s.Checks, c.InUse, c.Pending, c.Window, c.Waiters)
+	}
 }
 
 // windDown checks that no permit is left of clients that have all gone, and returns the
@@ -105,17 +120,12 @@ func (c trial) gated(t *testing.T) (got outcome) {
 		var (
 			f      = &front{t: t, network: network, settings: c.settings}
 			before uint64
-			start  = time.Now()
 			err    error
 		)
 		got.Result, err = c.Play(t.Context(), harm.Setup{
 			Network: network, RoundTrip: c.roundTrip, Seed: c.seed, Proxy: f.open, Operator: f,
-			OnEvent: func() { before, start = f.gate().Status().Epoch, time.Now() },
-			OnProgress: func(line string) {
-				if *progress {
-					t.Logf("%v %s\n%+v", time.Since(start), line, f.gate().Status())
-				}
-			},
+			OnEvent:    func() { before, f.began = f.gate().Status().Epoch, time.Now() },
+			OnProgress: f.progress(),
 		})
 		must(t, err)
 		got.epochs = max(f.gate().Status().Epoch, before) - before

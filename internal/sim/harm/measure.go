@@ -2,10 +2,14 @@ package harm
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"math"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 )
 
@@ -25,14 +29,27 @@ func (w *world) awaitSync() (away int) {
 				away++
 			}
 		}
-		if w.OnProgress != nil {
-			db, clients := w.electric().Stats(), w.crowd.Stats()
-			w.OnProgress(fmt.Sprintf("away=%d errors=%v refetches=%d dead=%d  requests=%d probes=%d parked=%d pending=%d done=%d failed=%d unawaited=%d",
-				away, clients.ByStatus, clients.Refetches, clients.Fatal, db.Requests, db.Probes, db.Parked, db.Pending, db.Done, db.Failed, db.Unawaited))
-		}
 		if away == 0 || time.Since(start) >= patience || !w.sleep(max(lookEvery, time.Since(start)/8)) {
 			return away
 		}
+	}
+}
+
+// report gives OnProgress the state of the clients and the first instance at intervals, until stop is called.
+func (w *world) report() (stop func()) {
+	ctx, cancel := context.WithCancel(w.ctx)
+	var reporting sync.WaitGroup
+	first := w.electric()
+	reporting.Go(func() {
+		for w.OnProgress != nil && pause.For(ctx, lookEvery) == nil {
+			db, clients := first.Stats(), w.crowd.Stats()
+			w.OnProgress(fmt.Sprintf("errors=%v refetches=%d dead=%d  requests=%d probes=%d parked=%d pending=%d done=%d failed=%d unawaited=%d",
+				clients.ByStatus, clients.Refetches, clients.Fatal, db.Requests, db.Probes, db.Parked, db.Pending, db.Done, db.Failed, db.Unawaited))
+		}
+	})
+	return func() {
+		cancel()
+		reporting.Wait()
 	}
 }
 
@@ -47,6 +64,14 @@ type standing struct {
 	took   time.Duration // its time to sync
 }
 
+// harm orders clients by how badly they have fared.
+func (s standing) harm() time.Duration {
+	if !s.inSync || s.Fatal != nil {
+		return math.MaxInt64
+	}
+	return s.took
+}
+
 // standings returns those of all clients but the mishaps' victims. A client that is not in
 // sync counts with all the time that it was given.
 func (w *world) standings(given time.Duration) (all []standing) {
@@ -55,12 +80,12 @@ func (w *world) standings(given time.Duration) (all []standing) {
 		if s.Start != Live || s.Fate == Recovering {
 			s.took = max(s.took, c.Took)
 		}
-		if !s.inSync || c.Fatal != nil {
+		if !s.inSync {
 			s.took = given
 		}
 		all = append(all, s)
 	}
-	slices.SortStableFunc(all, func(a, b standing) int { return cmp.Compare(b.took, a.took) })
+	slices.SortStableFunc(all, func(a, b standing) int { return cmp.Compare(b.harm(), a.harm()) })
 	victims := make(map[sim.Shape]int)
 	return slices.DeleteFunc(all, func(s standing) bool {
 		victims[s.Shape]++
@@ -82,10 +107,12 @@ func (w *world) measure(given time.Duration) Result {
 	}
 
 	var (
-		times []time.Duration
-		sum   time.Duration
+		times   []time.Duration
+		sum     time.Duration
+		slowest = make(map[string]time.Duration)
 	)
 	for _, s := range w.standings(given) {
+		slowest[s.Table] = max(slowest[s.Table], s.took)
 		_, revoked := w.revoked[s.user]
 		if s.Fatal != nil && !revoked && (s.Rate == 0 || !w.dropped) {
 			r.Dead, r.LastDeath = r.Dead+1, fmt.Errorf("%v: %w", s.Shape, s.Fatal)
@@ -99,11 +126,14 @@ func (w *world) measure(given time.Duration) Result {
 		case s.Fate == Recovering:
 			r.Recovery = max(r.Recovery, s.took)
 		case s.Fate == Spared:
-			r.Errors += s.Errors
+			r.Errors += s.Errors - s.Renewals
 			if s.took > 0 || !w.Gentle { // A client that got no write says nothing.
 				times, sum = append(times, s.took), sum+s.took
 			}
 		}
+	}
+	if w.OnProgress != nil {
+		w.OnProgress(fmt.Sprint("the longest time to sync in each table: ", slowest))
 	}
 	slices.Sort(times)
 	if len(times) > 0 {

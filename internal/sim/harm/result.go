@@ -11,7 +11,9 @@ type Result struct {
 	// which a client lacked its snapshot or a write. One that never got them counts
 	// with all the time that it was given.
 	Mean, P99 time.Duration
-	Errors    int // seen by spared clients
+	// Errors counts those that spared clients saw, but for the 401s to a retry or a download
+	// whose token had expired. Only an application can answer those, with a new token.
+	Errors int
 	// Struck is the longest time to sync on a shape that a mishap has hit. A mishap that a
 	// client cannot survive may have one victim, who counts nowhere.
 	Struck time.Duration

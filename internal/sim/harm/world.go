@@ -76,6 +76,7 @@ func (s Scenario) Play(ctx context.Context, setup Setup) (Result, error) {
 	}
 	w.crowd.Mark()
 	start := time.Now()
+	defer w.report()()
 	w.admit(func(g *Group) bool { return g.Start == Visiting })
 	if w.event != nil {
 		w.event(w)
