@@ -53,6 +53,7 @@ func (b *Bucket) grantLocked(id Kind, group rank, now time.Time) *Permit {
 	}
 	p.kind = b.queue.catalog.use(id)
 	p.kind.table.taken++
+	p.failing = p.kind.failures > 0
 	if b.settings.adaptive() {
 		room := b.windowRoomLocked()
 		if p.scouting = group == scouts && room <= 0; p.scouting {

@@ -25,6 +25,7 @@ type Permit struct {
 	among   int           // how many shared the service with it
 	work    time.Duration // what they were expected to take in all
 	round   uint32        // the window's round
+	failing bool          // its kind was, when it was granted
 
 	// The bucket's lock guards the rest.
 	kind      *kind   // until the work is done, if kinds matter
@@ -67,6 +68,9 @@ func (p *Permit) Answered(s Signal) {
 	p.finishLocked(now)
 	b.dispatchLocked(now)
 }
+
+// Failing reports whether the permit's kind had been failing when it was granted.
+func (p *Permit) Failing() bool { return p.failing }
 
 // Rebuffed shrinks the window, but leaves the permit in it, for a holder that was
 // turned away upstream and will try again.

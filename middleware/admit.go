@@ -87,6 +87,9 @@ func (e enforcing) admitCreation(r *request) (*admission.Permit, error) {
 		case r.cameToExist() || r.in.Context().Err() != nil || r.bid.overtaken(r):
 			permit.Release()
 			return nil, nil
+		case r.class == admission.Initial && r.likelyDenied():
+			permit.Release()
+			return nil, errLikelyDenied
 		default:
 			r.bid.start()
 			return permit, nil

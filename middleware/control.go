@@ -5,11 +5,10 @@ import (
 	"maps"
 
 	"github.com/gatekeeper/gatekeeper/admission"
-	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 const (
-	// readOnlyFloor is the least adaptive limit while the upstream is read-only. It
+	// readOnlyFloor is the least adaptive limit while the upstream stays read-only. It
 	// creates nothing then, and keeps each request for a new resource waiting, so the
 	// limit only bounds what it finds in its queue when it takes over.
 	readOnlyFloor = 100
@@ -134,11 +133,11 @@ func (g *Gate) configureLocked(s *state) {
 	}
 	for _, i := range s.instances {
 		i.initial.SetTableLimits(tableLimits)
-		i.initial.Configure(s.settings(admission.Initial, i.State().Health))
+		i.initial.Configure(s.settings(admission.Initial, i.State().Standby))
 		i.Wave.SetFloor(min(s.limits.Initial/4, maxWave))
 	}
-	g.existing.Configure(s.settings(admission.Existing, protocol.Up))
-	g.subset.Configure(s.settings(admission.Subset, protocol.Up))
+	g.existing.Configure(s.settings(admission.Existing, false))
+	g.subset.Configure(s.settings(admission.Subset, false))
 	if h, ok := g.resolver.(*hosted); ok {
 		h.configure(s.limits)
 	}
@@ -156,9 +155,9 @@ func (s *state) allowance(class admission.Class) admission.Settings {
 	return b
 }
 
-func (s *state) settings(class admission.Class, health protocol.Health) admission.Settings {
+func (s *state) settings(class admission.Class, standby bool) admission.Settings {
 	b := s.allowance(class)
-	if health == protocol.ReadOnly {
+	if standby {
 		b.Floor = max(b.Floor, min(readOnlyFloor, b.Limit))
 	}
 	if s.paused {

@@ -35,6 +35,7 @@ type Gate struct {
 	holders          *inflight.Register[*attempt]
 	lastID           atomic.Uint64
 	lastPanic        atomic.Pointer[time.Time] // that was logged
+	lastDenial       atomic.Pointer[denial]
 	switches         switches
 
 	draining   context.Context // done once Drain has been called

@@ -109,7 +109,7 @@ func (i *instance) recallPolls() {
 // congested is called when a creation has to wait. If that is for the adaptive
 // limit, the cause may be an upstream that is read-only.
 func (i *instance) congested() {
-	if s := i.gate.state.Load().settings(admission.Initial, protocol.Up); s.Floor < s.Limit {
+	if s := i.gate.state.Load().settings(admission.Initial, false); s.Floor < s.Limit {
 		i.Refresh(s.Target)
 	}
 }

@@ -34,12 +34,20 @@ func (a *attempt) probe() (_ decision, final bool) {
 	case errors.Is(d.err, http.ErrAbortHandler):
 		d = refused(refusal(Upstream))
 	case d.step != deliver:
+	case r.mayRenew(o.answer.Status):
+		a.conclude(o.answer, o.lesson)
+		d = r.denied()
 	case o.lesson.Verdict != protocol.Exists && !protocol.Overloaded(o.answer.Status):
 		err := r.in.Context().Err()
 		return refused(err), err != nil
 	case a.conclude(o.answer, o.lesson):
 		r.confirmed, r.probed = true, !r.isPoll()
 		return decision{step: resolveAgain}, true
+	case o.lesson.Verdict == protocol.Exists && r.retries < maxRetries && !a.permit.Failing():
+		// The first handle is dead. In a table that is sound, the shape has most likely been
+		// dropped, as by a migration, and a client with no gate would simply fetch again.
+		r.retries++
+		d = decision{step: resolveAgain}
 	default:
 		d = refused(refusal(Upstream))
 	}

@@ -69,8 +69,8 @@ func (r *request) fail(err error) {
 	var reason refusal
 	r.party.note(func(t *Trip) { t.Local = true })
 	switch {
-	case errors.Is(err, errRenew):
-		r.renew()
+	case errors.Is(err, errDenied), errors.Is(err, errLikelyDenied):
+		r.renew(errors.Is(err, errDenied))
 	case errors.As(err, &reason):
 		r.refuse(Reason(reason))
 	case errors.Is(err, http.ErrAbortHandler):

@@ -36,7 +36,8 @@ type request struct {
 	party *Party // nil unless others share its answer
 	// guarded says that the gate may probe for it, hold its answer back and repeat it.
 	guarded bool
-	own     bool // the gate has sent it, for a purpose of its own
+	arrived time.Time // set only for a poll or a stream
+	own     bool      // the gate has sent it, for a purpose of its own
 
 	// These hold for one turn of the loop.
 	steering *steering
@@ -60,6 +61,9 @@ type request struct {
 func (g *Gate) newRequest(next http.Handler, w http.ResponseWriter, in *http.Request) *request {
 	r := &request{gate: g, next: next, w: w, in: in, shape: g.Identify(in), body: newBody(in), party: partyOf(in.Context())}
 	r.guarded = g.opts.Exists == nil && !g.opts.DryRun && !r.asksForHealth()
+	if r.shape.Lasting {
+		r.arrived = time.Now()
+	}
 	r.route.set(in)
 	r.delayed = r.party != nil && r.party.Resent
 	r.party.note(func(t *Trip) { t.Gate, t.Key = g, r.shape.Key })

@@ -169,7 +169,7 @@ func (a *attempt) finish(d decision) decision {
 	held := a.writer.Answer()
 	if d.step == deliver && a.writer.Progress().Status == 0 && a.request.mayRenew(held.Status) {
 		a.request.gate.resolver.learn(a, held)
-		d = refused(errRenew)
+		d = a.request.denied()
 	}
 	if d.step == deliver && a.writer.Progress().Status == 0 {
 		a.writer.Commit()

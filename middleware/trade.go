@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/admission"
-	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
 // An idleSet holds the attempts of one bucket whose query is over, so that they keep
@@ -71,7 +70,7 @@ func (a *attempt) offer() {
 // makeRoom has the idle holders of a class trade their permits, if those are all out.
 func (i *instance) makeRoom(class admission.Class) {
 	idle := i.idle(class)
-	if idle.empty() || i.bucket(class).Stats().InUse < i.gate.state.Load().settings(class, protocol.Up).Limit {
+	if idle.empty() || i.bucket(class).Stats().InUse < i.gate.state.Load().settings(class, false).Limit {
 		return
 	}
 	for _, a := range idle.all() {

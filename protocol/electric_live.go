@@ -14,9 +14,9 @@ var markSeed = maphash.MakeSeed()
 // "up to date". Electric's client builds new headers only for a new request, so a
 // token that has expired cannot be renewed by a retry.
 //
-// The low half of the new cursor is a hash of the credentials. A client that echoes
-// it with the same credentials has none better, and would otherwise ask for ever.
-func (e electric) Empty(r *http.Request) (_ Answer, ok bool) {
+// After a denial, the low half of the new cursor is a hash of the credentials. A client
+// that echoes it with the same ones has none better, and would otherwise ask for ever.
+func (e electric) Empty(r *http.Request, denied bool) (_ Answer, ok bool) {
 	req := e.Identify(r)
 	if r.Method != http.MethodGet || req.Kind != Use || !req.Lasting || req.Fresh || req.Handle == "" {
 		return Answer{}, false
@@ -27,11 +27,15 @@ func (e electric) Empty(r *http.Request) (_ Answer, ok bool) {
 	if uint32(sent) == mark {
 		return Answer{}, false
 	}
+	cursor := sent + 1
+	if denied {
+		cursor = (sent>>32+1)<<32 | uint64(mark)
+	}
 
 	a := Answer{Status: http.StatusOK, Header: http.Header{
 		"Access-Control-Expose-Headers": {"electric-cursor,electric-handle,electric-offset"},
 		"Content-Type":                  {"text/event-stream"},
-		"Electric-Cursor":               {strconv.FormatUint((sent>>32+1)<<32|uint64(mark), 10)},
+		"Electric-Cursor":               {strconv.FormatUint(cursor, 10)},
 		"Electric-Handle":               {req.Handle},
 		"Electric-Offset":               {valueOf(query, "offset")},
 	}}

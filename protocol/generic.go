@@ -58,7 +58,7 @@ func (generic) Learn(a Answer) Lesson {
 	return Lesson{Verdict: a.verdict()}
 }
 
-func (generic) Empty(*http.Request) (_ Answer, ok bool) { return Answer{}, false }
+func (generic) Empty(*http.Request, bool) (_ Answer, ok bool) { return Answer{}, false }
 
 func (generic) Resumable(*http.Request, http.Header, []byte) bool { return true }
 

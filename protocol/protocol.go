@@ -35,9 +35,10 @@ type Protocol interface {
 	Learn(a Answer) Lesson
 	// Empty returns an answer to a poll or a stream that says nothing of the
 	// resource, and has the client make a new request, with new credentials if it
-	// has any. It reports false if the API has no such answer, or if r's client
-	// has just had one and has come back with the same credentials.
-	Empty(r *http.Request) (_ Answer, ok bool)
+	// has any. Denied says that the upstream has refused the present ones. It
+	// reports false if the API has no such answer, or if r's client has come back
+	// from one with the very credentials that were denied.
+	Empty(r *http.Request, denied bool) (_ Answer, ok bool)
 	// Resumable reports whether r's client loses and repeats nothing if the stream
 	// of events that answers r ends now. It is given the start of the last event,
 	// which is empty before the first.

@@ -23,7 +23,8 @@ func Generate(seed uint64) Scenario {
 	}
 
 	var events []event
-	for range 1 + g.IntN(4) {
+	g.Faults = 1 + g.IntN(4)
+	for range g.Faults {
 		if events != nil {
 			calm := g.span(6 * time.Second)
 			events = append(events, func(w *world) {
@@ -39,9 +40,12 @@ func Generate(seed uint64) Scenario {
 	}
 	g.addVisitors()
 	g.event = func(w *world) {
-		for _, e := range events {
+		events[0](w)
+		first := w.outage
+		for _, e := range events[1:] {
 			e(w)
 		}
+		w.later = w.outage - first
 	}
 	g.Name = strings.Join(g.notes, "; ")
 	return g.Scenario

@@ -29,6 +29,9 @@ type Scenario struct {
 	Backends int
 	Electric sim.Options
 
+	// Faults counts those of a generated event.
+	Faults int
+
 	event event
 }
 

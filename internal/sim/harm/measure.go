@@ -96,7 +96,8 @@ func (w *world) standings(given time.Duration) (all []standing) {
 // measure sums up a run whose clients have had the given time.
 func (w *world) measure(given time.Duration) Result {
 	all := w.crowd.Stats()
-	r := Result{Clients: all.Clients, Refetches: all.Refetches, Outage: w.outage, Restarts: w.restarts, Restarting: w.restarting}
+	r := Result{Clients: all.Clients, Refetches: all.Refetches}
+	r.Outage, r.Later, r.Frozen, r.Restarts, r.Restarting = w.outage, w.later, w.frozen, w.restarts, w.restarting
 	for _, e := range w.instances {
 		s := e.Stats()
 		r.Started, r.Failed, r.Unawaited = r.Started+s.Started, r.Failed+s.Failed, r.Unawaited+s.Unawaited

@@ -34,6 +34,8 @@ type Result struct {
 
 	Event      time.Duration // how long the event lasted
 	Outage     time.Duration // the part of it in which nobody could be served
+	Later      time.Duration // the part of that which came after the first fault
+	Frozen     time.Duration // the longest for which the instance stood still
 	Restarts   int           // of the proxy
 	Restarting time.Duration // the part of the outage that those took
 

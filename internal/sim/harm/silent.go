@@ -43,6 +43,7 @@ func dropNotNull(table string) event {
 // freeze stops the instance's process, while the database is written to.
 func freeze(length time.Duration) event {
 	return outage(func(w *world) {
+		w.frozen = max(w.frozen, length)
 		w.electric().Suspend()
 		w.write(length)
 		w.electric().Resume()

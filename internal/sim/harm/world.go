@@ -43,7 +43,8 @@ type world struct {
 	lost, dropped      bool              // shapes; and downloads under way, which no client survives
 	struck             map[sim.Shape]int // by mishaps, with how many victims those may have
 	revoked            map[string]time.Time
-	outage, restarting time.Duration
+	outage, later      time.Duration
+	frozen, restarting time.Duration
 	restarts           int
 }
 

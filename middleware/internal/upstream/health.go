@@ -32,6 +32,7 @@ type health struct {
 	running *check // one at a time, even if the target ignores its context
 	again   bool   // another is to follow it
 	checked time.Time
+	faulted time.Time // when the upstream was last down, or dropped a connection
 	// passed says that the target has answered well before, so that a 404 or a 500
 	// from it is news.
 	passed      bool
@@ -72,11 +73,12 @@ func (u *Upstream) Refresh(age time.Duration) {
 	}
 }
 
-// Recheck starts a check now, or as soon as the one under way has ended, and does not wait.
+// Recheck is for a dropped connection. It starts a check now, or as soon as the one under
+// way has ended, and does not wait.
 func (u *Upstream) Recheck() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.health.again = u.health.running != nil
+	u.health.again, u.health.faulted = u.health.running != nil, time.Now()
 	u.checkLocked()
 }
 

@@ -13,9 +13,9 @@ const (
 	// downInterval is short because each moment of it adds to a recovery.
 	downInterval     = 50 * time.Millisecond
 	readOnlyInterval = time.Second
-	// startup is for how long a read-only upstream is asked as often as one that is down.
-	// Every instance is read-only for a moment while it starts.
-	startup = 5 * time.Second
+	// startup is for how long after a fault a read-only upstream is taken to be starting,
+	// as every instance is read-only then. Meanwhile it is asked as often as one that is down.
+	startup = 2 * time.Second
 	// trialTicks is after how many down intervals a real request is let through.
 	trialTicks = 2
 )
@@ -131,7 +131,7 @@ func (u *Upstream) scheduleLocked() {
 	var interval time.Duration
 	switch {
 	case h.closed, h.target == nil && h.waiters == 0:
-	case s.Holding, s.Health == protocol.ReadOnly && time.Since(s.Since) < startup:
+	case s.Holding, s.Health == protocol.ReadOnly && !s.Standby:
 		interval = downInterval
 	case s.Health == protocol.ReadOnly:
 		interval = readOnlyInterval

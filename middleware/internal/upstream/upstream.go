@@ -27,6 +27,8 @@ const (
 type State struct {
 	Health protocol.Health
 	Since  time.Time // when Health last changed
+	// Standby says that the upstream is read-only, and not because it has just restarted.
+	Standby bool
 	// Holding says that requests are to wait: one has failed for want of the
 	// upstream, and nothing has shown it to be back.
 	Holding bool
@@ -116,6 +118,10 @@ func (u *Upstream) change(edit func(*State)) {
 	if after.Health != before.Health {
 		after.Since = time.Now()
 	}
+	if before.Health == protocol.Down {
+		u.health.faulted = time.Now()
+	}
+	after.Standby = after.Health == protocol.ReadOnly && time.Since(u.health.faulted) >= startup
 	u.state.Store(&after)
 	if after.Health != before.Health || after.Holding != before.Holding {
 		close(u.health.news)
