@@ -104,3 +104,15 @@ func TestARequestsDirectivesAreObeyed(t *testing.T) {
 		})
 	}
 }
+
+func FuzzNothingIsKeptAgainstNoStore(f *testing.F) {
+	f.Add(`public, max-age=5`, `a="b, c"`)
+	f.Add(`s-maxage=99999999999999999999;x, public`, `max-age=1+`)
+	f.Fuzz(func(t *testing.T, before, after string) {
+		bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+			r.paging("Cache-Control: " + before + ", no-store, " + after)
+			r.get(snapshot, "Cache-Control: "+after)
+			equal(t, "entries", r.Stats().Entries, 0)
+		})
+	})
+}

@@ -129,3 +129,37 @@ func TestPanicBeforeThePermitReleasesNothing(t *testing.T) {
 		wantOutcome(t, "200", r.get("table=t&offset=-1"))
 	})
 }
+
+func TestALostCreationHoldsUpItsFollowersOnlyBriefly(t *testing.T) {
+	bubble(t, fixed(1), func(t *testing.T, r *rig) {
+		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool {
+			return req.UserAgent() == "lost" && !sleep(req, time.Hour)
+		})
+		lost := r.start("table=t&offset=-1", header("User-Agent", "lost"))
+		followers := r.crowd(3, "table=t&offset=-1")
+		wantOutcome(t, "200", followers...)
+		equal(t, "their time", slowest(followers), 5*time.Second)
+		equalList(t, "permits", r.classes(), "initial", "existing", "existing", "existing")
+		wantOutcome(t, "504", lost)
+	})
+}
+
+func TestADeletedShapeNeedsAPermitHoweverItWasNamed(t *testing.T) {
+	for _, query := range []string{"table=t&where=a", "handle=t-0", "table=t&handle=t-0", "table=public.t&where=a"} {
+		bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+			r.get("table=t&where=a&offset=-1")
+			r.get("table=u&offset=-1")
+			r.upstream.setIntercept(func(w http.ResponseWriter, req *http.Request) bool {
+				if req.Method == http.MethodDelete && !req.URL.Query().Has("handle") {
+					w.Header().Set("Electric-Handle", "t-0")
+				}
+				return false
+			})
+			r.get("DELETE " + query)
+			r.get("table=t&where=a&offset=-1")
+			r.get("table=t&where=a&offset=-1")
+			r.get("table=u&offset=-1")
+			equalList(t, "permits after DELETE "+query, r.classes()[2:], "initial", "existing", "existing")
+		})
+	}
+}

@@ -100,3 +100,12 @@ func TestAResourceThatWasFoundLatelyWaitsBehindNoSearch(t *testing.T) {
 		wantOutcome(t, "404", searches...)
 	})
 }
+
+func TestFollowersOfALookupWaitOnWhenASwitchBegins(t *testing.T) {
+	opts := middleware.Options{Exists: func(r *http.Request) (bool, error) { return sleep(r, time.Second), nil }}
+	bubble(t, opts, func(t *testing.T, r *rig) {
+		calls := r.crowd(5, "/doc?offset=-1")
+		equal(t, "error", r.Switch(t.Context(), middleware.SwitchOptions{To: r.upstream}), nil)
+		wantOutcome(t, "200", calls...) // the clock stands still for as long as any of them spins
+	})
+}

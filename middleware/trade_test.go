@@ -121,3 +121,51 @@ func TestASlowAppendIsNotCutAndHoldsUpNoReader(t *testing.T) {
 		})
 	}
 }
+
+func TestASubsetTradesItsPermitOnceItsQueryIsOver(t *testing.T) {
+	opts := fixed(2)
+	opts.Limits.Subset = 1
+	bubble(t, opts, func(t *testing.T, r *rig) {
+		r.get("table=slow&offset=-1")
+		r.get("table=t&offset=-1")
+		r.upstream.setIntercept(trickle)
+		download := r.start("table=slow&offset=now&subset__where=a")
+		defer download.hangUp()
+		c := r.get("table=t&offset=now&subset__where=a")
+		wantOutcome(t, "200", c)
+		equal(t, "time for another subset", c.took, 0)
+		equalList(t, "permits", r.classes()[2:], "subset", "existing", "subset")
+	})
+}
+
+// A meddler calls its function whenever a permit is traded.
+type meddler struct {
+	middleware.Observer
+	traded func()
+}
+
+func (m meddler) Released(_ *http.Request, p middleware.Release) {
+	if p.Reason == middleware.Traded {
+		m.traded()
+	}
+}
+func (meddler) Admitted(*http.Request, middleware.Permit) {}
+func (meddler) Changed(middleware.Change)                 {}
+
+func TestAnObserverOfATradeMayCallTheGateAsASwitchBegins(t *testing.T) {
+	opts := fixed(2)
+	opts.Limits.Initial = 1
+	bubble(t, opts, func(t *testing.T, r *rig) {
+		var phase middleware.SwitchPhase
+		r.Observe(meddler{traded: func() {
+			equal(t, "error", r.StartSwitch(t.Context(), middleware.SwitchOptions{To: &electric{shapes: map[string]string{}}}), nil)
+			time.Sleep(time.Second) // the switch looks at every holder meanwhile
+			phase = r.SwitchStatus().Phase
+		}})
+		r.upstream.setIntercept(trickle)
+		download := r.start("table=slow&offset=-1&handle=slow-0")
+		defer download.hangUp()
+		wantOutcome(t, "200", r.get("table=t&offset=-1"))
+		equal(t, "the switch had begun", phase != middleware.SwitchIdle, true)
+	})
+}

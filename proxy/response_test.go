@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
 // exchanges maps what an upstream says to what the client must find.
@@ -142,6 +145,20 @@ func TestCutBodyIsAResetInHTTP10(t *testing.T) {
 			if _, err := io.ReadAll(client); !errors.Is(err, want) {
 				t.Errorf("the read ended with %v, want %v", err, want)
 			}
+		}
+	})
+}
+
+func TestABodyThatEndsWithItsConnectionIsReported(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, via path) {
+		for says, want := range map[string]bool{
+			"HTTP/1.1 200 OK\r\n\r\nall": true, "HTTP/1.1 204 No\r\n\r\n": false, ok: false,
+			"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n": false,
+		} {
+			var party middleware.Party
+			r := httptest.NewRequestWithContext(party.Lead(t.Context()), http.MethodGet, "/", nil)
+			via.to(t, answering(t, says)).ServeHTTP(httptest.NewRecorder(), r)
+			equal(t, "unframed: "+says, party.Trip().Unframed, want)
 		}
 	})
 }
