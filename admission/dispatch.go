@@ -93,7 +93,7 @@ func (b *Bucket) windowRoomLocked() int {
 	return b.window.limitFor(b.pending, b.load.work) - b.pending + b.scouting + b.lentLocked()
 }
 
-// lentLocked returns how many of the places that stalled kinds hold are lent to
+// lentLocked returns how many of the places that troubled kinds hold are lent to
 // others. Without that, one table that hangs would stop them all. A large window
 // lends none: it may have stalled on the upstream's queue, which more would deepen.
 func (b *Bucket) lentLocked() int {
@@ -103,9 +103,10 @@ func (b *Bucket) lentLocked() int {
 
 // assessLocked must follow every change to what a table has under way.
 func (b *Bucket) assessLocked(t *table, now time.Time) {
-	b.queue.assess(t, now, b.settings)
+	b.queue.assess(t, now, b.settings, b.load.troubled)
 	for _, k := range t.kinds() {
 		before, after := b.busy[k], k.load(b.settings)
+		b.load.troubled += after.troubled - before.troubled
 		b.load.stalled += after.stalled - before.stalled
 		b.load.work += after.work - before.work
 		if k.running.len > 0 {

@@ -87,8 +87,9 @@ func (k *kind) expire(now time.Time) {
 
 // assess brings cost and share up to date. A kind that has gone silent with work
 // under way costs at least as much as the silence has lasted. Each strike halves
-// its share, starting from the floor, and so does a stall.
-func (k *kind) assess(now time.Time, s Settings) {
+// its share, starting from the floor, and so does a stall. It divides half of the
+// floor with the other kinds that are troubled so.
+func (k *kind) assess(now time.Time, s Settings, troubled int) {
 	var silence time.Duration
 	if oldest := k.running.first; oldest != nil && !oldest.value.borrowed {
 		silence = min(now.Sub(oldest.value.granted), now.Sub(k.answered))
@@ -114,20 +115,21 @@ func (k *kind) assess(now time.Time, s Settings) {
 		halvings++
 	}
 	if halvings > 0 {
-		k.share = max(s.Floor>>min(halvings, maxHalvings), 1)
+		k.share = max(min(s.Floor>>min(halvings, maxHalvings), s.Floor/2/max(troubled, 1)), 1)
 	}
 }
 
 // A load is work under way.
 type load struct {
-	work    time.Duration // that it is expected to take
-	stalled int           // permits that stalled kinds hold
+	work     time.Duration // that it is expected to take
+	troubled int           // kinds that have stalled or are failing
+	stalled  int           // permits that those hold
 }
 
 func (k *kind) load(s Settings) load {
 	switch n := k.running.len; {
-	case n > 1 && k.stalled: // one slow job says nothing of its kind
-		return load{stalled: n}
+	case n > 1 && k.stalled, n > 0 && k.strikes > 0 && k.Table != "": // one slow job says nothing of its kind
+		return load{troubled: 1, stalled: n}
 	case n > 1 && k.samples == 0 && k.Table != "":
 		return load{work: s.Target * time.Duration(n)} // the worst, until it is known
 	default:

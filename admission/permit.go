@@ -72,6 +72,19 @@ func (p *Permit) Answered(s Signal) {
 // Failing reports whether the permit's kind had been failing when it was granted.
 func (p *Permit) Failing() bool { return p.failing }
 
+// OverShare reports whether the permit's kind has more permits at work than it would be
+// granted now, because it has stalled or is failing.
+func (p *Permit) OverShare() bool {
+	b := p.bucket
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !p.pending {
+		return false
+	}
+	b.assessLocked(p.kind.table, time.Now())
+	return p.kind.running.len > p.kind.share
+}
+
 // Rebuffed shrinks the window, but leaves the permit in it, for a holder that was
 // turned away upstream and will try again.
 func (p *Permit) Rebuffed() {

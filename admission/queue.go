@@ -188,10 +188,11 @@ func (q *queue) worthiest(t *tier) *job {
 }
 
 // assess brings what is known of a table's kinds to bear on the order.
-func (q *queue) assess(t *table, now time.Time, s Settings) {
+func (q *queue) assess(t *table, now time.Time, s Settings, troubled int) {
 	for _, k := range t.kinds() {
 		before := k.cost
-		if k.assess(now, s); k.cost != before {
+		k.assess(now, s, troubled)
+		if k.cost != before {
 			q.prices++
 		}
 		for _, l := range k.lanes {

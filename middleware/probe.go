@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/gatekeeper/gatekeeper/admission"
 	"github.com/gatekeeper/gatekeeper/middleware/internal/response"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
@@ -26,6 +28,11 @@ func (a *attempt) probe() (_ decision, final bool) {
 		a.mismatched(o.lesson.Handle)
 		if r.shape.Tentative {
 			return d, false // the client's own request is just that
+		}
+		if a.mustYield() {
+			a.permit.Answered(admission.Overloaded)
+			a.failed = true
+			return decision{step: resolveAgain}, true
 		}
 		d = a.exchange(o, func() { a.ask(o, "") })
 	}
@@ -53,6 +60,17 @@ func (a *attempt) probe() (_ decision, final bool) {
 	}
 	a.failed = true
 	return d, true
+}
+
+// mustYield reports whether the second probe is to wait for another permit. After a long
+// silence the snapshot may well have timed out. The probe would then start it again, and
+// hold a database connection for as long again, beyond its table's share.
+func (a *attempt) mustYield() bool {
+	silence := time.Since(a.first.Since)
+	if a.first.Class != admission.Initial {
+		return silence >= overdueAfter
+	}
+	return silence >= 2*overdueAfter && a.permit.OverShare()
 }
 
 // ask sends one probe, with handle unless that is empty.

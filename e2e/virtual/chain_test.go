@@ -147,20 +147,17 @@ func (c trial) gated(t *testing.T) (got outcome) {
 	return got
 }
 
-// measure returns what a gate is compared with. Where clients give up with no gate, their
-// times are no measure, and the upstream's outage and the database's own time are.
-func (c trial) measure(t *testing.T, got outcome) harm.Result {
-	direct := c.direct(t)
-	if direct.Dead > 0 {
-		direct.Mean, direct.Recovery = got.Outage, got.Event+c.OwnTime()
-	}
-	return direct
-}
-
-// compare holds the spared clients to what they would have had with no gate.
+// compare holds the spared clients to what they would have had with no gate. Where clients
+// give up with no gate, their times are no measure, and the upstream's outage and the
+// database's own time are.
 func (c trial) compare(t *testing.T) (direct harm.Result, got outcome) {
-	got = c.gated(t)
-	direct = c.measure(t, got)
+	direct, got = c.direct(t), c.gated(t)
+	if direct.DeadOf[harm.Spared] > 0 {
+		direct.Mean = got.Outage
+	}
+	if direct.DeadOf[harm.Recovering] > 0 {
+		direct.Recovery = got.Event + c.OwnTime()
+	}
 	atMost(t, "the spared clients' mean time to sync", got.Mean, c.allowance(direct.Mean, got))
 	if got.Restarts == 0 {
 		atMost(t, "errors seen by spared clients", got.Errors, 0)

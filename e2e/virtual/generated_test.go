@@ -9,12 +9,8 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/sim/harm"
 )
 
-const (
-	// lostPollLimit is how late a lost poll may make the clients of its shape.
-	lostPollLimit = 30 * time.Second
-	// otherDraws is with how many more draws of the clients' waits a scenario may be played with no gate.
-	otherDraws = 8
-)
+// lostPollLimit is how late a lost poll may make the clients of its shape.
+const lostPollLimit = 30 * time.Second
 
 // Whatever the load and the faults, the gate tells nobody a falsehood, is no worse for the
 // clients that they spare, and is no worse for the database.
@@ -28,12 +24,6 @@ func TestGeneratedFaults(t *testing.T) {
 			c.seed = seed
 			t.Logf("%s\nreplay: go test ./e2e/virtual -run 'Generated//^%v' -seed %d -seeds 1", c.Name, c.roundTrip, seed)
 			direct, got := c.compare(t)
-			// With no gate, the last client's time depends on the luck of the clients' waits:
-			// on whether snapshots that hang reach the pool first, for one.
-			for other := c; got.Recovery > c.recoveryAllowance(direct, got) && other.seed < seed+otherDraws; {
-				other.seed++
-				direct.Recovery = max(direct.Recovery, other.measure(t, got).Recovery)
-			}
 			atMost(t, "the last client's time to recover", got.Recovery, c.recoveryAllowance(direct, got))
 			atMost(t, "the time to sync on a shape with a mishap", got.Struck, lostPollLimit+got.Outage+lastClientsBackoff(got))
 			// Electric fails a snapshot that has been queued for 10 s, also if it was frozen.
@@ -46,7 +36,13 @@ func TestGeneratedFaults(t *testing.T) {
 
 // recoveryAllowance gives each fault its own allowance. A client that is back a moment
 // later than with no gate can be caught by the next fault, and then sits through that.
+//
+// Snapshots that hang hold the whole pool if they reach it first, which is a matter of luck
+// with a gate or without. A gate may let that happen once, since only their silence tells.
 func (c trial) recoveryAllowance(direct harm.Result, got outcome) time.Duration {
+	if slices.ContainsFunc(c.Groups, func(g harm.Group) bool { return g.Snapshot.Hang }) {
+		direct.Recovery = max(direct.Recovery, got.Event+harm.HangTime+c.Floor())
+	}
 	each := harm.Allowance(0, c.roundTrip)
 	return c.allowance(direct.Recovery, got) + time.Duration(c.Faults-1)*each + got.Later + lastClientsBackoff(got)
 }

@@ -57,6 +57,12 @@ func (c trial) expectFewEscapes(t *testing.T, got outcome) {
 	atMost(t, "snapshots pending at once", got.PeakPending, admission.DefaultLimits().Initial+bound)
 }
 
+func TestATableThatHangsDoesNotTakeThePoolInARestart(t *testing.T) {
+	atEachDistance(t, "clog", harm.Clog(), func(t *testing.T, c trial) {
+		atMost(t, "the last client's time to recover", c.gated(t).Recovery, harm.HangTime/2)
+	})
+}
+
 func TestNoClientIsSentBackAndForthBetweenTwoInstances(t *testing.T) {
 	skipUnderRace(t)
 	atEachDistance(t, "overlap", harm.Named("overlap", 1), func(t *testing.T, c trial) {

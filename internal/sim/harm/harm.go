@@ -9,11 +9,8 @@ import (
 	"github.com/gatekeeper/gatekeeper/internal/sim"
 )
 
-// Electric's usual pool, and after how long it gives up on a snapshot that hangs.
-const (
-	pool     = 16
-	hangTime = 30 * time.Second
-)
+// HangTime is after how long Electric gives up on a snapshot that hangs.
+const HangTime = 30 * time.Second
 
 // A Scenario is an event under a load.
 type Scenario struct {
@@ -38,6 +35,7 @@ type Scenario struct {
 // Floor is how long the database needs for the shapes of the recovering clients, if
 // its usual pool is never idle.
 func (s Scenario) Floor() time.Duration {
+	const pool = 16
 	var work time.Duration
 	for _, g := range s.Groups {
 		if g.Fate == Recovering && g.Start != Visiting {
@@ -47,22 +45,16 @@ func (s Scenario) Floor() time.Duration {
 	return work / pool
 }
 
-// OwnTime is how long the database needs for all that it is asked after the event: the
-// floor, the wait for late clients and for the slowest snapshot, and whatever the
-// snapshots that fail or hang take of the pool.
+// OwnTime is how long the database needs after the event: the floor, and the wait for
+// late clients and for the slowest snapshot.
 func (s Scenario) OwnTime() time.Duration {
-	var work, last time.Duration
+	var last time.Duration
 	for _, g := range s.Groups {
-		each := g.Snapshot.Time
-		if g.Snapshot.Hang {
-			each = hangTime
-		}
-		if g.Start != Visiting && (g.Fate == Recovering || g.Snapshot.Hang || g.Snapshot.Fail != 0) {
-			work += time.Duration(len(g.Shapes)) * each
+		if g.Fate == Recovering && g.Start != Visiting {
 			last = max(last, g.Join+g.Snapshot.Time)
 		}
 	}
-	return work/pool + last
+	return s.Floor() + last
 }
 
 // A Group is a set of clients that the event treats alike.

@@ -121,7 +121,11 @@ func (w *world) measure(given time.Duration) Result {
 		if !s.inSync && s.Fate != Abandoned {
 			r.Away++
 		}
-		switch _, struck := w.struck[s.Shape]; {
+		_, struck := w.struck[s.Shape]
+		if s.Fatal != nil && !struck {
+			r.DeadOf[s.Fate]++
+		}
+		switch {
 		case struck:
 			r.Struck = max(r.Struck, s.took)
 		case s.Fate == Recovering:

@@ -21,10 +21,11 @@ type Result struct {
 	Recovery  time.Duration // until the last recovering client had its shape again
 	Clients   int
 	Refetches int
-	Dead      int   // clients that gave up, though they were neither revoked nor cut off in a download
-	LastDeath error // and why
-	Away      int   // clients that were waited for, and still lack rows or have wrong ones
-	Leaked    int   // clients that have a row of another's shape
+	Dead      int                // clients that gave up, though they were neither revoked nor cut off in a download
+	DeadOf    [Abandoned + 1]int // all that gave up, by their fate, but for those on a shape with a mishap
+	LastDeath error              // and why
+	Away      int                // clients that were waited for, and still lack rows or have wrong ones
+	Leaked    int                // clients that have a row of another's shape
 
 	// These are the largest ages of what any client lacked though it was told otherwise:
 	// a write to its shape, a write past a catch-up's position, and a change of schema.

@@ -124,6 +124,24 @@ func Losses(x Scale) []Scenario {
 	})
 }
 
+// Clog is a restart behind an open port, just after a blip. It loses the shapes of two
+// tables, and the snapshots of one of them hang.
+func Clog() Scenario {
+	return Scenario{
+		Name: "clog", Writes: 50, Lasts: 5 * time.Second,
+		Groups: []Group{
+			{Shapes: sim.Shapes("spared", 100)},
+			{Shapes: sim.Shapes("hanging", 57), Fate: Abandoned, Snapshot: sim.Snapshot{Hang: true}},
+			{Shapes: sim.Shapes("lost", 84), Fate: Recovering, Snapshot: taking(314 * time.Millisecond)},
+		},
+		event: func(w *world) {
+			blip(342 * time.Millisecond)(w)
+			w.sleep(2 * w.RoundTrip)
+			bounce(186 * time.Millisecond)(w)
+		},
+	}
+}
+
 // Overlaps have two instances serve at once, each with its own handles.
 func Overlaps() []Scenario {
 	return []Scenario{
