@@ -184,3 +184,24 @@ func TestInventedTablesAreBounded(t *testing.T) {
 		t.Errorf("%d tables are kept and %d shown, want %d and %d", tables, shown, maxIdleTables, maxKindStats)
 	}
 }
+func TestTroubledKindsHaveHalfOfTheFloorBetweenThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, tables := adaptive(), []string{"a", "b", "c", "d"}
+		var hung []*Permit
+		for _, table := range slices.Repeat(tables, 4) {
+			hung = append(hung, b.Try(of(table)))
+		}
+		wait(t, b, of("sound"), 30*time.Second)
+		kept := 0
+		for _, p := range hung {
+			if p.OverShare() {
+				p.Release()
+			} else {
+				kept++
+			}
+		}
+		if kept != 8 {
+			t.Errorf("%d permits are within their kinds' shares, want 8", kept)
+		}
+	})
+}

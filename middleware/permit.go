@@ -65,7 +65,7 @@ func (g *Gate) Permits() []Permit {
 
 // End takes a permit back from its holder, and reports whether there was one with
 // that ID. A client that has been sent nothing is told to retry; a stream ends
-// if it is between events; any other response is cut.
+// if its client can resume there; any other response is cut.
 func (g *Gate) End(id uint64) bool {
 	for _, a := range g.holders.All() {
 		if a.info.Load().ID == id {
