@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -111,76 +109,6 @@ type authorized struct {
 func (a authorized) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a.narrow(r)
 	a.Electric.ServeHTTP(w, r)
-}
-
-// A clientPlan is one of the clients that share.js runs. It joins after Join milliseconds.
-type clientPlan struct {
-	Table   string            `json:"table"`
-	Headers map[string]string `json:"headers"`
-	Join    int               `json:"join"`
-}
-
-// clientCopies is what share.js has printed of each client's rows.
-type clientCopies struct {
-	t       *testing.T
-	clients int
-
-	mu   sync.Mutex
-	rows map[int][]copiedRow
-}
-
-// A copiedRow's title is the handle of the shape that it came from.
-type copiedRow struct {
-	ID    int
-	Title string
-}
-
-func runClients(t *testing.T, base string, plans []clientPlan) *clientCopies {
-	t.Helper()
-	text, err := json.Marshal(plans)
-	must(t, err)
-	copies := &clientCopies{t: t, clients: len(plans), rows: make(map[int][]copiedRow)}
-	background(t, node(t, "share.js", base, string(text)), func(line string) {
-		var update struct {
-			Client int
-			Error  string
-			Rows   []copiedRow
-		}
-		if err := json.Unmarshal([]byte(line), &update); (err != nil || update.Error != "") && t.Context().Err() == nil {
-			t.Errorf("a client printed %s", line)
-		}
-		copies.mu.Lock()
-		defer copies.mu.Unlock()
-		copies.rows[update.Client] = update.Rows
-	})
-	return copies
-}
-
-func (c *clientCopies) started() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.rows)
-}
-
-// await waits until each client holds all the rows of its shape, and no others.
-func (c *clientCopies) await(e *sim.Electric, shapeOf func(client int) sim.Shape) {
-	c.t.Helper()
-	gatetest.Eventually(c.t, func() error {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		for client := range c.clients {
-			shape := shapeOf(client)
-			handle := e.SeedShape(shape).Handle
-			var want []copiedRow
-			for _, row := range e.Rows(shape) {
-				want = append(want, copiedRow{row.ID, handle})
-			}
-			if got := c.rows[client]; !slices.Equal(got, want) {
-				return fmt.Errorf("client %d of %v has %v, want %v", client, shape, got, want)
-			}
-		}
-		return nil
-	})
 }
 
 func TestReadersOfDurableStreamsLoseNothing(t *testing.T) {
