@@ -4,12 +4,9 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -174,30 +171,4 @@ func TestNginxKeepsNoFragment(t *testing.T) {
 		expect(t, "length afterwards", len(u.request(t.Context(), http.MethodGet, "/log", nil).body), 2*len(half))
 	}
 	expect(t, "requests upstream, with the whole body cached", requests.Load(), 2)
-}
-
-// cachingNginx starts nginx in front of upstream, and returns a user of it.
-func cachingNginx(t *testing.T, upstream string) *user {
-	nginx := gatetest.Program(t, "nginx", "Debian's package nginx")
-	dir, err := os.MkdirTemp("", "nginx") // the path of a socket must be short
-	must(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, `
-		daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {}
-		http {
-			access_log off; proxy_cache_path cache keys_zone=all:1m;
-			client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-			server { listen unix:%s/socket; location / { proxy_pass %s; proxy_http_version 1.0; proxy_cache all; } }
-		}`, dir, upstream), 0o600))
-	cmd := exec.CommandContext(t.Context(), nginx, "-p", dir, "-c", "nginx.conf", "-e", "stderr")
-	cmd.Stderr = t.Output()
-	must(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() }) // It was killed.
-
-	u := newUser(t, "http://nginx", "")
-	u.client.Transport.(*http.Transport).DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(dir, "socket"))
-	}
-	gatetest.Eventually(t, func() error { return u.request(t.Context(), http.MethodGet, "/", nil).err })
-	return u
 }
