@@ -125,6 +125,7 @@ func TestClientsSeeNothingOfAnOutageThatKeepsStorage(t *testing.T) {
 		time.Sleep(time.Second) // many failed health checks
 		expect(s.t, "the upstream's state", s.status().Upstream, "down")
 		start()
+		s.awaitMetric(1, "gatekeeper_upstream_state", "state=up") // it is read-only while it starts
 		s.awaitParked(clients)
 
 		stats := crowd.Stats()

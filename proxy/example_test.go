@@ -14,7 +14,7 @@ import (
 func Example() {
 	electric := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/v1/shape" {
-			fmt.Println("upstream:", r.RequestURI)
+			fmt.Println("the upstream is asked for offset", r.FormValue("offset"))
 		}
 	}))
 	defer electric.Close()
@@ -37,6 +37,6 @@ func Example() {
 	r := httptest.NewRequest(http.MethodGet, "/v1/shape?table=todos&offset=0_0&handle=1-2", nil)
 	gate.Handler(forward).ServeHTTP(httptest.NewRecorder(), r)
 	// Output:
-	// upstream: /v1/shape?table=todos&offset=now&handle=1-2
-	// upstream: /v1/shape?table=todos&offset=0_0&handle=1-2
+	// the upstream is asked for offset now
+	// the upstream is asked for offset 0_0
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -80,7 +81,7 @@ func TestCutPollGoesBackThroughTheGate(t *testing.T) {
 		lines := make(chan string, 9)
 		front, _ := gated(t, via, script(t, func(p peer, n int) {
 			for head := p.head(); head != ""; head = p.head() {
-				lines <- strings.Fields(head)[1]
+				lines <- regexp.MustCompile(`cache-buster=\w+&`).ReplaceAllString(strings.Fields(head)[1], "")
 				if n == 0 && strings.Contains(head, "live") {
 					time.Sleep(2 * staleWithin)
 					return

@@ -23,7 +23,7 @@ func slowElectric(release <-chan struct{}) http.HandlerFunc {
 		switch query := r.URL.Query(); {
 		case query.Has("live_sse"):
 			w.Header().Set("Content-Type", "text/event-stream")
-			_, _ = io.WriteString(w, "data: one\n\n")
+			_, _ = io.WriteString(w, upToDate)
 			_ = http.NewResponseController(w).Flush()
 			<-r.Context().Done()
 		case query.Has("live"):
@@ -41,6 +41,7 @@ func slowElectric(release <-chan struct{}) http.HandlerFunc {
 }
 
 const (
+	upToDate = `data: {"headers":{"control":"up-to-date"}}` + "\n\n"
 	snapshot = "GET /v1/shape?offset=-1&table="
 	poll     = "GET /v1/shape?offset=0_0&handle=h&live=true&table=ready"
 )
@@ -83,7 +84,7 @@ func TestDrainFinishesShortRequestsAndSendsTheRestBack(t *testing.T) {
 	awaitMetric(t, g, 1, "gatekeeper_waiters", "class=initial")
 
 	sendSignal(t, g, syscall.SIGTERM)
-	if got := whole(t, stream); got != "200 data: one\n\n" {
+	if got := whole(t, stream); got != "200 "+upToDate {
 		t.Errorf("the stream ended as %q, want its one event", got)
 	}
 	delays := map[string]bool{}

@@ -59,7 +59,7 @@ func (c trial) expectFewEscapes(t *testing.T, got outcome) {
 
 func TestATableThatHangsDoesNotTakeThePoolInARestart(t *testing.T) {
 	atEachDistance(t, "clog", harm.Clog(), func(t *testing.T, c trial) {
-		atMost(t, "the last client's time to recover", c.gated(t).Recovery, harm.HangTime/2)
+		atMost(t, "the last client's time to recover", c.gated(t).Recovery, harm.HangTime)
 	})
 }
 

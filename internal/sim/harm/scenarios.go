@@ -124,7 +124,7 @@ func Losses(x Scale) []Scenario {
 	})
 }
 
-// Clog is a restart behind an open port, just after a blip. It loses the shapes of two
+// Clog is a restart behind an open port, soon after a blip. It loses the shapes of two
 // tables, and the snapshots of one of them hang.
 func Clog() Scenario {
 	return Scenario{
@@ -136,7 +136,7 @@ func Clog() Scenario {
 		},
 		event: func(w *world) {
 			blip(342 * time.Millisecond)(w)
-			w.sleep(2 * w.RoundTrip)
+			w.sleep(settling)
 			bounce(186 * time.Millisecond)(w)
 		},
 	}
