@@ -19,13 +19,17 @@ func TestAMillionClients(t *testing.T) {
 	run(t, size{shapes: 100_000, clients: 1_000_000}, *firstSeed)
 }
 
-// The gate's checks multiply with each round trip, so more shapes cost it most where
-// the upstream is far away.
-func TestTenTimesTheShapesStayWithinTheAllowance(t *testing.T) {
+// With no gate, the time of these does not grow with the shapes at all. The gate's
+// checks multiply with each round trip, so ten times the shapes take it a round more,
+// and each round may need new connections.
+func TestTenTimesTheShapesTakeAFewRoundTripsMore(t *testing.T) {
 	gatetest.Full(t, "this test takes half a minute")
+	const roundTrip = 250 * time.Millisecond
 	for _, name := range []string{"start", "blip", "subqueries"} {
 		t.Run(name, func(t *testing.T) {
-			trial{Scenario: harm.Named(name, 1), roundTrip: 250 * time.Millisecond}.compare(t)
+			few := trial{Scenario: harm.Named(name, 0.1), roundTrip: roundTrip}.gated(t)
+			_, many := trial{Scenario: harm.Named(name, 1), roundTrip: roundTrip}.compare(t)
+			atMost(t, "the growth of the mean time to sync", many.Mean-few.Mean, 3*roundTrip)
 		})
 	}
 }
