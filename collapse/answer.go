@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
@@ -32,6 +33,9 @@ type answer struct {
 	body   body
 	varies http.Header // the leader's values of the ignored headers on which it depends
 
+	checked sync.Once
+	intact  bool
+
 	asked     evidence  // of its own request
 	born      time.Time // from when its Age counts
 	staleAt   time.Time // as its headers say
@@ -56,7 +60,7 @@ type headerField struct {
 // were set before the collapser, in outer, stay with the leader.
 func (c *Collapser) newAnswer(v *verdict, q *request, header, outer http.Header) *answer {
 	a := &answer{
-		status: v.status, page: v.page, asked: v.asked, born: v.born, staleAt: v.born.Add(v.lifetime),
+		status: v.status, page: v.page, asked: v.asked, born: v.asked.at,
 		switching: v.switching, holders: 1, fields: make([]headerField, 0, len(header)+1),
 	}
 	values := make([]string, 0, len(header))
@@ -70,8 +74,12 @@ func (c *Collapser) newAnswer(v *verdict, q *request, header, outer http.Header)
 			a.fields = append(a.fields, headerField{name, slices.Clip(values[len(values)-len(own):])})
 		}
 	}
-	if len(header["Date"]) == 0 {
+	date, err := http.ParseTime(header.Get("Date"))
+	switch {
+	case len(header["Date"]) == 0:
 		a.fields = append(a.fields, headerField{"Date", []string{v.received.UTC().Format(http.TimeFormat)}})
+	case err == nil && a.born.Sub(date) > time.Second: // a date is rounded down
+		a.born = date
 	}
 	for _, name := range v.varies {
 		if a.varies == nil {
@@ -79,6 +87,7 @@ func (c *Collapser) newAnswer(v *verdict, q *request, header, outer http.Header)
 		}
 		a.varies[name] = slices.Clone(q.Header[name])
 	}
+	a.staleAt = a.born.Add(v.lifetime)
 	a.keepUntil = a.staleAt
 	if a.page.Tail {
 		a.keepUntil = v.asked.at.Add(min(v.lifetime, confirmedFor))
@@ -109,6 +118,17 @@ func (a *answer) field(name string) string {
 		}
 	}
 	return ""
+}
+
+// intactFor reports whether the protocol finds the body whole. That takes reading all of it,
+// so it is left until a second client wants the answer.
+func (a *answer) intactFor(p protocol.Protocol) bool {
+	a.checked.Do(func() {
+		header := make(http.Header)
+		a.copyHeader(header)
+		a.intact = a.status == http.StatusNotModified || a.status == http.StatusNoContent || p.Whole(header, a.body.reader())
+	})
+	return a.intact
 }
 
 // suits reports whether the answer to another request is right for q.

@@ -30,12 +30,13 @@ func BenchmarkRead(b *testing.B) {
 		_, _ = w.Write(body)
 	})
 	for _, bc := range []struct {
-		name, offset string
-		bare         bool
+		name, offset, control string
+		bare                  bool
 	}{
 		{name: "gate-alone", offset: "7_0", bare: true},
 		{name: "passed", offset: "7_0"},
-		{name: "stored", offset: "0_0"},
+		{name: "stored", offset: "0_0", control: "no-cache"},
+		{name: "hit", offset: "0_0"},
 	} {
 		b.Run(bc.name, func(b *testing.B) {
 			gate, _ := middleware.New(middleware.Options{}) // the zero options are valid
@@ -46,6 +47,9 @@ func BenchmarkRead(b *testing.B) {
 			}
 			w, r := sink{}, httptest.NewRequestWithContext(b.Context(), http.MethodGet, read+bc.offset, nil)
 			r.Header = http.Header{"Accept": {"*/*"}, "Accept-Encoding": {"gzip"}, "User-Agent": {"node"}, "X-Forwarded-For": {"10.0.0.1"}}
+			if bc.control != "" {
+				r.Header.Set("Cache-Control", bc.control)
+			}
 			b.ReportAllocs()
 			for b.Loop() {
 				clear(w)

@@ -93,7 +93,7 @@ func (b *body) from(offset int) (_ []byte, more <-chan struct{}, _ error) {
 	return nil, b.grew, nil
 }
 
-// reader is for the flight that has written the body.
+// reader is for a body that is whole, and that the caller holds.
 func (b *body) reader() io.Reader { return new(net.Buffers(slices.Clone(b.blocks))) }
 
 // trim fits a mostly empty last block to its bytes, in a body that nobody holds. It

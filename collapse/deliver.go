@@ -15,7 +15,7 @@ import (
 func (c *Collapser) deliver(next http.Handler, w http.ResponseWriter, q *request, a *answer, count *atomic.Uint64, cacheStatus []string) bool {
 	var err error
 	defer func() { c.release(a, err) }()
-	if !a.suits(q) || !c.vouch(next, q, a) {
+	if !a.suits(q) || !a.intactFor(c.opts.Protocol) || !c.vouch(next, q, a) {
 		return false
 	}
 	count.Add(1)

@@ -21,7 +21,7 @@ type flight struct {
 	cancel   context.CancelCauseFunc
 
 	silence  silence
-	lastByte atomic.Int64 // how long after the start it came
+	lastSign atomic.Int64 // how long after the start it came
 
 	// Guarded by the collapser's mutex.
 	done      chan struct{} // made by the first follower, closed when settled

@@ -118,8 +118,8 @@ func (c *Collapser) vouch(next http.Handler, q *request, given *answer) bool {
 		return true
 	}
 	known, shown := c.confirmed(q, page)
-	if !known {
-		c.confirm(next, q, page.Handle)
+	for tries, overdue := 0, true; !known && overdue && tries < 2; tries++ {
+		overdue = c.confirm(next, q, page.Handle)
 		known, shown = c.confirmed(q, page)
 	}
 	return known && shown
@@ -133,7 +133,7 @@ func (c *Collapser) confirmed(q *request, page protocol.Page) (known, shown bool
 
 // confirm has the upstream answer one cheap request of q's audience, which all who need
 // one share. Where it can, that is the read that q's client will make next.
-func (c *Collapser) confirm(next http.Handler, q *request, handle string) {
+func (c *Collapser) confirm(next http.Handler, q *request, handle string) (overdue bool) {
 	check := &request{read: q.read, identity: q.identity, confirms: true, waited: q.waited, byClient: q.byClient}
 	check.read.Handle, check.read.Offset, check.read.Fresh = handle, "", false
 	c.mu.Lock()
@@ -156,6 +156,7 @@ func (c *Collapser) confirm(next http.Handler, q *request, handle string) {
 	}
 	check.missed(way.flight, way.began)
 	q.waited, q.audience = check.waited, check.audience
+	return check.overdues > 0
 }
 
 // nowhere is the http.ResponseWriter of a response that no client is to get.

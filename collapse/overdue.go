@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// maxSilence is how long a download may bring no byte. It doubles each time that a
-	// request finds it too short, for a snapshot may be that slow.
+	// maxSilence is how long a download may take to bring its head, and then each block.
+	// It doubles each time that a request finds it too short, for a snapshot may be that slow.
 	maxSilence = 5 * time.Second
 	// unknownPollTime stands in where the protocol does not say how long a poll lasts.
 	unknownPollTime = time.Minute
@@ -23,7 +23,7 @@ var errOverdue = errors.New("the upstream has been silent for too long")
 // A silence watches a flight for signs of life. It is guarded by the collapser's mutex.
 type silence struct {
 	timer    *time.Timer   // nil once the flight is no longer watched
-	limit    time.Duration // between two bytes
+	limit    time.Duration // between two signs
 	pollTime time.Duration // the protocol's, until the head of a poll's answer has come
 	// recallable says that the leader loses nothing if its request is called off. A
 	// download may be slow rather than lost, or may have begun to reach its client.
@@ -71,7 +71,7 @@ func (f *flight) unwatchLocked() {
 	}
 }
 
-func (f *flight) heard() { f.lastByte.Store(int64(time.Since(f.started.at))) }
+func (f *flight) heard() { f.lastSign.Store(int64(time.Since(f.started.at))) }
 
 // checkSilence sends the followers of an overdue flight on to a new one, and the leader
 // too if it can. Time that the request spends waiting at the gate does not count.
@@ -84,7 +84,7 @@ func (f *flight) checkSilence() {
 	}
 	since, limit := f.sent(f.party.Trip(), now), s.limit
 	if f.begun != nil {
-		since = f.started.at.Add(time.Duration(f.lastByte.Load()))
+		since = f.started.at.Add(time.Duration(f.lastSign.Load()))
 	}
 	if s.pollTime > 0 {
 		limit = c.pollTime.limit(s.pollTime, now)
@@ -96,6 +96,9 @@ func (f *flight) checkSilence() {
 
 	s.timer, f.overdue = nil, true
 	f.settleLocked(nil, 0)
+	if f.at.confirms {
+		f.audience.smallTail = false // it may be short, but it is not quick
+	}
 	if s.recallable {
 		f.audience.recalled = s.pollTime > 0
 		f.cancel(errOverdue)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/collapse"
+	"github.com/gatekeeper/gatekeeper/internal/sim"
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
@@ -87,6 +88,12 @@ func TestASilentDownloadHoldsUpOnlyItsLeader(t *testing.T) {
 	for name, begin := range map[string]func(http.ResponseWriter){
 		"no answer":      silent,
 		"half an answer": func(w http.ResponseWriter) { chunk(w, "ro") },
+		"a trickle": func(w http.ResponseWriter) {
+			for range 60 {
+				chunk(w, " ")
+				time.Sleep(time.Second)
+			}
+		},
 	} {
 		bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
 			r.gated(middleware.Options{HealthPath: "off"}, r.losing(begin, time.Second, rows))
@@ -132,6 +139,19 @@ func TestALostConfirmationHoldsUpOnlyThoseOfItsSecond(t *testing.T) {
 		time.Sleep(time.Second)
 		second := r.get(snapshot)
 		equal(t, "bodies and times", fmt.Sprint(first.body(), first.took, second.body(), second.took), "rows5srows0s")
+	})
+}
+
+func TestASlowTailIsNotWaitedForTwice(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		e, _ := r.electric(sim.Options{})
+		r.subscribe()
+		e.SlowReads("t", time.Minute)
+		for _, want := range []time.Duration{5 * time.Second, 0} {
+			time.Sleep(time.Second)
+			c := r.get(snapshot)
+			equal(t, "a hit, and its time", fmt.Sprint(c.hit(), c.took), fmt.Sprint(true, want))
+		}
 	})
 }
 

@@ -40,7 +40,6 @@ func newSpoolLocked(t *tap, streams, keep bool) *spool {
 
 // write appends p to the body. It stops short if the cache has no room.
 func (s *spool) write(p []byte) (n int) {
-	s.tap.flight.heard()
 	for n < len(p) && (len(s.block) < cap(s.block) || s.grow(len(p)-n)) {
 		piece := p[n:min(len(p), n+cap(s.block)-len(s.block))]
 		s.block = append(s.block, piece...)
@@ -57,6 +56,7 @@ func (s *spool) grow(want int) (ok bool) {
 	large := len(old) == blockSize
 	if large {
 		old = nil
+		s.tap.flight.heard()
 		s.stream()
 	} else if least := max(len(old)+want, 2*len(old)); least <= smallBlock {
 		size = least
@@ -75,22 +75,14 @@ func (s *spool) filled() bool {
 	return s.answer.field("Content-Length") == strconv.Itoa(s.answer.body.size)
 }
 
-// whole reports whether a body that has ended is all of the response.
+// whole reports whether a body that has ended is all of the response, as far as HTTP tells.
 func (s *spool) whole() bool {
-	t, a := s.tap, s.answer
-	for name := range t.header {
+	for name := range s.tap.header {
 		if strings.HasPrefix(name, http.TrailerPrefix) {
 			return false
 		}
 	}
-	switch {
-	case a.status == http.StatusNotModified, a.status == http.StatusNoContent:
-		return true
-	case a.field("Content-Length") != "" && !s.filled():
-		return false
-	default:
-		return t.flight.c.opts.Protocol.Whole(t.header, a.body.reader())
-	}
+	return s.answer.field("Content-Length") == "" || s.filled() || s.answer.status == http.StatusNotModified
 }
 
 // shareLocked gives a whole answer to the followers and to the cache.

@@ -44,17 +44,17 @@ func gatedChunk(w http.ResponseWriter, body string) {
 }
 
 func TestADownloadStreamsToItsLeaderAndReachesTheOthersWhole(t *testing.T) {
-	body := noise(1, 300_000)
+	body := noise(1, 2_000_000)
 	bubble(t, collapse.Options{CacheSize: collapse.NoCache}, nil, func(t *testing.T, r *rig) {
 		r.handler = r.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			r.calls.Add(1)
-			for piece := range slices.Chunk([]byte(body), 10_000) {
+			for piece := range slices.Chunk([]byte(body), 150_000) {
 				chunk(w, string(piece))
 				time.Sleep(4 * time.Second)
 			}
 		}))
 		leader, follower := r.start(snapshot, "Cookie: a"), r.start(snapshot+"&handle=h&cache-buster=1", "Cookie: a")
-		equal(t, "the leader's bytes at first", leader.received.Load(), 10_000)
+		equal(t, "the leader's bytes at first", leader.received.Load(), 150_000)
 		equal(t, "the follower's", follower.received.Load(), 0)
 		leader.hangUp()
 		equal(t, "the body is right", follower.body() == body, true)

@@ -20,8 +20,7 @@ type verdict struct {
 
 	sent, received time.Time
 	asked          evidence      // how current it is
-	born           time.Time     // from when its age counts
-	lifetime       time.Duration // from then
+	lifetime       time.Duration // as its headers say
 }
 
 // judge reads the head of the response.
@@ -55,10 +54,6 @@ func (t *tap) judge() verdict {
 		asked = v.received
 	}
 	v.asked = evidence{asked.Add(-age), f.started.doubts}
-	v.born = v.asked.at
-	if date, err := http.ParseTime(header.Get("Date")); err == nil && v.born.Sub(date) > time.Second {
-		v.born = date // which is rounded down to a second
-	}
 	v.lifetime = lifetimeOf(header, t.outer, v.received)
 	v.shared = (v.lifetime > age || v.trip.Fleeting && !personal(header, t.outer)) && !v.trip.Unframed
 	return v
