@@ -31,10 +31,11 @@ type Permit struct {
 	kind      *kind   // until the work is done, if kinds matter
 	client    *client // until then too, if it waited
 	running   link[*Permit]
-	pending   bool // the bucket is adaptive, and the work is not done
-	scouting  bool // it passed a full window
-	borrowed  bool // it has a place that a stalled kind holds too
-	lingering bool // its table's place outlasts it
+	excluded  time.Duration // from its latency
+	pending   bool          // the bucket is adaptive, and the work is not done
+	scouting  bool          // it passed a full window
+	borrowed  bool          // it has a place that a stalled kind holds too
+	lingering bool          // its table's place outlasts it
 	released  bool
 }
 
@@ -54,7 +55,7 @@ func (p *Permit) Answered(s Signal) {
 	switch s {
 	case Created:
 		// A borrowed place may have spent its time behind the kind that lent it.
-		if latency := now.Sub(p.granted); !p.borrowed || latency <= b.settings.Target {
+		if latency := p.latencyLocked(now); !p.borrowed || latency <= b.settings.Target {
 			b.window.observe(p, now, b.schedule.expects(now) && b.queue.waiting == 0)
 			p.kind.measure(latency)
 		}
@@ -68,6 +69,16 @@ func (p *Permit) Answered(s Signal) {
 	p.finishLocked(now)
 	b.dispatchLocked(now)
 }
+
+// Exclude takes d off the permit's latency, for time in which its work had not reached
+// whatever the bucket protects. It would otherwise pass for a queue there.
+func (p *Permit) Exclude(d time.Duration) {
+	p.bucket.mu.Lock()
+	defer p.bucket.mu.Unlock()
+	p.excluded += d
+}
+
+func (p *Permit) latencyLocked(now time.Time) time.Duration { return now.Sub(p.granted) - p.excluded }
 
 // Failing reports whether the permit's kind had been failing when it was granted.
 func (p *Permit) Failing() bool { return p.failing }

@@ -80,7 +80,7 @@ func (w *window) reset() {
 // observe takes in a creation. Absent says that those who want more have all been
 // sent away.
 func (w *window) observe(p *Permit, now time.Time, absent bool) {
-	latency := max(now.Sub(p.granted), time.Microsecond)
+	latency := max(p.latencyLocked(now), time.Microsecond)
 	u := &w.upstream
 	if u.latest = latency; p.round != w.round {
 		return

@@ -138,3 +138,26 @@ func TestAnsweredPermitsCountOnlyAgainstTheLimit(t *testing.T) {
 		t.Errorf("%d downloads fit, want 5", n)
 	}
 }
+
+func TestTimeThatIsExcludedDoesNotMoveTheWindow(t *testing.T) {
+	// windowAfter returns the window after a round at the floor and two that each take extra.
+	windowAfter := func(extra, excluded time.Duration) (window int) {
+		synctest.Test(t, func(*testing.T) {
+			b := adaptive()
+			answer(take(b, of("sound")), 250*ms, Created)
+			for range 2 {
+				permits := take(b, of("sound"))
+				for _, p := range permits {
+					p.Exclude(excluded)
+				}
+				answer(permits, 250*ms+extra, Created)
+			}
+			window = b.Stats().Window
+		})
+		return window
+	}
+	calm, delayed, excused := windowAfter(0, 0), windowAfter(500*ms, 0), windowAfter(500*ms, 500*ms)
+	if excused != calm || delayed == calm {
+		t.Errorf("window = %d with no delay, %d with one, and %d with one that is excluded", calm, delayed, excused)
+	}
+}

@@ -49,6 +49,15 @@ func Report(ctx context.Context, f Fault) (taken bool) {
 	return taken
 }
 
+// Connected is how a proxy behind the gate says that it took so long to make a connection
+// for the request with that context. Far from the upstream, that is as long again as a
+// probe takes, and the adaptive limit would take it for a sign of load.
+func Connected(ctx context.Context, took time.Duration) {
+	if a := attemptOf(ctx); a != nil && a.bid != nil {
+		a.whileOpen(func() { a.permit.Exclude(took) })
+	}
+}
+
 // NotBefore returns the time before which a connection must not have been made, if
 // a proxy is to send the request with that context on it. An older one may lead to
 // an instance that has been replaced.

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
 // dialTimeout bounds the name lookup, the connection and the handshake together.
@@ -44,6 +46,7 @@ func (p *Proxy) dial(ctx context.Context) (l *link, err error) {
 	}()
 	<-done
 	if err == nil {
+		middleware.Connected(ctx, time.Since(began))
 		return l, nil
 	}
 	if isTimeout(err) && p.roundTrip.answeredSince(began.Add(maxRoundTrip)) {
