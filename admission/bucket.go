@@ -3,6 +3,7 @@ package admission
 import (
 	"context"
 	"errors"
+	"iter"
 	"maps"
 	"sync"
 	"time"
@@ -17,6 +18,8 @@ type Settings struct {
 	// Limit bounds the permits that are out. At zero the bucket is paused:
 	// everybody waits.
 	Limit int
+	// PerTable, if above zero, bounds those of each table that has no limit of its own.
+	PerTable int
 	// MaxWaiters bounds the queue.
 	MaxWaiters int
 	// Floor, if above zero, makes the bucket adaptive: permits that have not
@@ -65,6 +68,11 @@ func (b *Bucket) Configure(s Settings) {
 	defer b.mu.Unlock()
 	b.settings = s
 	b.window.bound(s)
+	c := &b.queue.catalog
+	if c.perTable != s.PerTable {
+		c.perTable = s.PerTable
+		b.relimitLocked(maps.Keys(c.tables))
+	}
 	b.dispatchLocked(time.Now())
 }
 
@@ -73,18 +81,23 @@ func (b *Bucket) Configure(s Settings) {
 func (b *Bucket) SetTableLimits(limits map[string]int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	now, c := time.Now(), &b.queue.catalog
+	c := &b.queue.catalog
 	before := c.limits
 	c.limits = maps.Clone(limits)
-	for _, listed := range []map[string]int{before, limits} {
-		for name := range listed {
-			if t := c.tables[name]; t != nil {
-				t.limit = c.limit(name)
-				b.assessLocked(t, now)
-			}
+	b.relimitLocked(maps.Keys(before))
+	b.relimitLocked(maps.Keys(limits))
+	b.dispatchLocked(time.Now())
+}
+
+// relimitLocked puts the limits of the named tables in force.
+func (b *Bucket) relimitLocked(names iter.Seq[string]) {
+	now, c := time.Now(), &b.queue.catalog
+	for name := range names {
+		if t := c.tables[name]; t != nil {
+			t.limit = c.limit(name)
+			b.assessLocked(t, now)
 		}
 	}
-	b.dispatchLocked(now)
 }
 
 // Reset returns the window to its floor, and makes it deaf to the permits that

@@ -13,6 +13,8 @@ type catalog struct {
 	tables map[string]*table
 	idle   list[*table] // longest idle first
 	limits map[string]int
+	// perTable is the limit of the tables that are not listed, unless it is zero.
+	perTable int
 }
 
 // A table holds its two kinds, and the places that they share.
@@ -80,6 +82,9 @@ func (c *catalog) add(name string) *table {
 func (c *catalog) limit(table string) int {
 	if n, ok := c.limits[table]; ok {
 		return n
+	}
+	if c.perTable > 0 && table != "" {
+		return c.perTable
 	}
 	return unlimited
 }

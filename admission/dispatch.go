@@ -71,7 +71,7 @@ func (b *Bucket) grantLocked(id Kind, group rank, now time.Time) *Permit {
 
 // kindsMatterLocked reports whether permits must be counted by their kind.
 func (b *Bucket) kindsMatterLocked() bool {
-	return b.settings.adaptive() || len(b.queue.catalog.limits) > 0
+	return b.settings.adaptive() || b.settings.PerTable > 0 || len(b.queue.catalog.limits) > 0
 }
 
 // roomLocked returns how many more permits a group of tickets may have.

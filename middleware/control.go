@@ -12,6 +12,9 @@ const (
 	// creates nothing then, and keeps each request for a new resource waiting, so the
 	// limit only bounds what it finds in its queue when it takes over.
 	readOnlyFloor = 100
+	// spareSubsets keeps an eighth of the subset permits from any one table, whose
+	// queries may all be slow.
+	spareSubsets = 8
 	// maxWave is for how many resources reads may be out that nothing vouches for,
 	// unless a quarter of the limit on creations is less.
 	maxWave = 64
@@ -157,6 +160,9 @@ func (s *state) allowance(class admission.Class) admission.Settings {
 
 func (s *state) settings(class admission.Class, standby bool) admission.Settings {
 	b := s.allowance(class)
+	if class == admission.Subset {
+		b.PerTable = b.Limit - b.Limit/spareSubsets
+	}
 	if standby {
 		b.Floor = max(b.Floor, min(readOnlyFloor, b.Limit))
 	}

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -67,10 +68,14 @@ func (a *attempt) offer() {
 	}
 }
 
-// makeRoom has the idle holders of a class trade their permits, if those are all out.
+// makeRoom has the idle holders of a class trade their permits, if a request may
+// find none free.
 func (i *instance) makeRoom(class admission.Class) {
 	idle := i.idle(class)
-	if idle.empty() || i.bucket(class).Stats().InUse < i.gate.state.Load().settings(class, false).Limit {
+	if idle.empty() {
+		return
+	}
+	if s := i.gate.state.Load().settings(class, false); i.bucket(class).Stats().InUse < cmp.Or(s.PerTable, s.Limit) {
 		return
 	}
 	for _, a := range idle.all() {

@@ -169,3 +169,17 @@ func TestAnObserverOfATradeMayCallTheGateAsASwitchBegins(t *testing.T) {
 		equal(t, "the switch had begun", phase != middleware.SwitchIdle, true)
 	})
 }
+
+func TestOneTablesSlowSubsetsLeaveRoomForAnothers(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.get("table=a&offset=-1")
+		r.get("table=b&offset=-1")
+		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool {
+			return req.URL.Query().Get("table") == "a" && !sleep(req, 10*time.Second)
+		})
+		slow := r.crowd(200, "table=a&offset=now&subset__where=#")
+		c := r.get("table=b&offset=now&subset__where=a")
+		equal(t, "time for the other table", c.took, 0)
+		wantOutcome(t, "200", append(slow, c)...)
+	})
+}
