@@ -36,6 +36,7 @@ type answer struct {
 	checked sync.Once
 	intact  bool
 
+	uncached  bool      // no cache further in can have given it
 	asked     evidence  // of its own request
 	born      time.Time // from when its Age counts
 	staleAt   time.Time // as its headers say
@@ -60,7 +61,7 @@ type headerField struct {
 // were set before the collapser, in outer, stay with the leader.
 func (c *Collapser) newAnswer(v *verdict, q *request, header, outer http.Header) *answer {
 	a := &answer{
-		status: v.status, page: v.page, asked: v.asked, born: v.asked.at,
+		status: v.status, page: v.page, asked: v.asked, born: v.asked.at, uncached: q.read.Uncached,
 		switching: v.switching, holders: 1, fields: make([]headerField, 0, len(header)+1),
 	}
 	values := make([]string, 0, len(header))
@@ -120,23 +121,15 @@ func (a *answer) field(name string) string {
 	return ""
 }
 
-// intactFor reports whether the protocol finds the body whole. That takes reading all of it,
-// so it is left until a second client wants the answer.
-func (a *answer) intactFor(p protocol.Protocol) bool {
-	a.checked.Do(func() {
-		header := make(http.Header)
-		a.copyHeader(header)
-		a.intact = a.status == http.StatusNotModified || a.status == http.StatusNoContent || p.Whole(header, a.body.reader())
-	})
-	return a.intact
-}
-
 // suits reports whether the answer to another request is right for q.
 func (a *answer) suits(q *request) bool {
 	for name, values := range a.varies {
 		if !slices.Equal(q.Header[name], values) {
 			return false
 		}
+	}
+	if q.read.Uncached && q.read.Mode == protocol.Download && a.page.Tail && !a.uncached {
+		return false
 	}
 	if a.switching && q.read.Fresh && q.read.Expired != a.expired {
 		return false

@@ -30,10 +30,11 @@ type audience struct {
 	confirmed evidence
 	doubt     uint64 // the number of its latest
 
-	tip       string // the end of the log, as last seen
-	afterPage string // where the last finished page ended
-	smallTail bool   // the read from there has lately been a short one
-	lastTail  uint64 // a hash of the offset from which the last tail was read
+	tip       string    // the end of the log, as last seen
+	afterPage string    // where the last finished page ended
+	smallTail bool      // the read from there has lately been a short one
+	slowUntil time.Time // a confirmation would take as long as the read itself
+	lastTail  uint64    // a hash of the offset from which the last tail was read
 
 	proven   bool // the answer to a poll could be shared
 	private  bool // the last answer could not

@@ -58,7 +58,7 @@ func TestAnAnswerIsKeptForAsLongAsItsHeadersAllow(t *testing.T) {
 			if seconds > 0 {
 				time.Sleep(seconds*time.Second - 1)
 				equal(t, headers+": a hit just before", r.get(snapshot).hit(), true)
-				time.Sleep(1)
+				time.Sleep(time.Nanosecond)
 			}
 			equal(t, headers+": a hit", r.get(snapshot).hit(), false)
 		})

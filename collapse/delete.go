@@ -4,7 +4,7 @@ import "net/http"
 
 // serveDelete passes a DELETE on. Before the client hears that it has worked, all kept
 // answers come to need a new confirmation, since it may name its resource in any way.
-// One that is refused changes nothing.
+// Only one that is refused is sure to have changed nothing.
 func (c *Collapser) serveDelete(next http.Handler, w http.ResponseWriter, r *http.Request) {
 	dw := &deleteWriter{ResponseWriter: w, deleted: func() {
 		c.mu.Lock()
@@ -15,7 +15,7 @@ func (c *Collapser) serveDelete(next http.Handler, w http.ResponseWriter, r *htt
 	next.ServeHTTP(dw, r)
 }
 
-// A deleteWriter calls deleted once, if the answer is a success.
+// A deleteWriter calls deleted once, unless the answer is a 4xx.
 type deleteWriter struct {
 	http.ResponseWriter
 	deleted  func()
@@ -38,7 +38,8 @@ func (w *deleteWriter) answer(status int) {
 	if w.answered || status < http.StatusOK {
 		return
 	}
-	if w.answered = true; status/100 == 2 {
+	w.answered = true
+	if status/100 != 4 {
 		w.deleted()
 	}
 }

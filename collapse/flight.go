@@ -72,10 +72,14 @@ func (f *flight) admitsLocked(q *request, now time.Time) bool {
 	switch {
 	case trip.Superseded():
 		return false
-	case q.confirms:
-		return evidence{f.sent(trip, now), f.started.doubts}.covers(q.arrived)
-	default:
-		return f.begun == nil || f.begun.suits(q) && !q.fetches && directivesOf(q.Header).accept(f.begun, now)
+	case f.at.live:
+		return true
+	case q.overdues == 0 && f.silentLocked(trip, now) >= maxSilence: // its followers are giving it longer
+		return false
+	case f.begun != nil:
+		return f.begun.suits(q) && !q.fetches && directivesOf(q.Header).accept(f.begun, now)
+	default: // only the first page is sure to be a finished one, which can be confirmed later
+		return q.read.Fresh || evidence{f.sent(trip, now), f.started.doubts}.covers(q.arrived)
 	}
 }
 
@@ -119,9 +123,9 @@ func (f *flight) settleLocked(a *answer, status int) {
 }
 
 // heirLocked returns the flight whose followers are to have f's answer. Those of an
-// overdue one have moved on, and yet take whichever answer comes first.
+// overdue download have moved on, and yet take whichever answer comes first.
 func (f *flight) heirLocked() *flight {
-	if newer := f.c.flights[f.at]; f.overdue && newer != nil && !f.party.Trip().Superseded() {
+	if newer := f.c.flights[f.at]; f.overdue && !f.at.live && newer != nil && !f.party.Trip().Superseded() {
 		return newer
 	}
 	return f

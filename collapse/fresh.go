@@ -13,6 +13,8 @@ import (
 const (
 	// confirmedFor is how long an answer shows what the upstream would answer now.
 	confirmedFor = time.Second
+	// slowFor is how long an audience does without kept answers after a confirmation was overdue.
+	slowFor = 30 * time.Second
 	// maxSmallTail bounds a read that is cheap enough to serve as a confirmation.
 	maxSmallTail = 64 << 10
 )
@@ -97,7 +99,7 @@ func (c *Collapser) lookUpLocked(q *request, belief middleware.Belief, now time.
 		return nil
 	case q.read.Handle != "" && q.read.Handle != kept.page.Handle:
 		return nil // the client may have heard of a newer one
-	case a.handle != "" && !a.shows(kept.page):
+	case a.handle != "" && !a.shows(kept.page), now.Before(a.slowUntil) && !a.confirmed.covers(q.arrived):
 		return nil
 	case a.gate != nil && (belief.State != middleware.Ready || !belief.Has(kept.page.Handle)):
 		return nil
@@ -108,21 +110,29 @@ func (c *Collapser) lookUpLocked(q *request, belief middleware.Belief, now time.
 }
 
 // vouch reports whether the upstream would give q the answer that it gave another
-// request. If nothing has shown that lately, it asks.
-//
-// Only a finished page can be so old. An answer that is up to date is kept for a second,
-// and is shared only with those who were waiting when it began.
+// request. If nothing has shown that lately, it asks, though a tail cannot be confirmed.
 func (c *Collapser) vouch(next http.Handler, q *request, given *answer) bool {
 	page := given.page
-	if q.read.Mode == protocol.Poll || page.Tail || page.Refetch || page.Handle == "" || given.asked.covers(q.arrived) {
+	switch {
+	case q.read.Mode == protocol.Poll, page.Refetch, given.asked.covers(q.arrived):
 		return true
+	case page.Tail, page.Handle == "":
+		return false
 	}
 	known, shown := c.confirmed(q, page)
-	for tries, overdue := 0, true; !known && overdue && tries < 2; tries++ {
-		overdue = c.confirm(next, q, page.Handle)
+	for again := true; again && !known; {
+		again = c.confirm(next, q, page.Handle)
 		known, shown = c.confirmed(q, page)
 	}
 	return known && shown
+}
+
+// confirmedSlowly notes that a confirmation from that offset is overdue.
+func (a *audience) confirmedSlowly(offset string, now time.Time) {
+	a.smallTail = false // it may be short, but it is not quick
+	if offset == "" {
+		a.slowUntil = now.Add(slowFor)
+	}
 }
 
 func (c *Collapser) confirmed(q *request, page protocol.Page) (known, shown bool) {
@@ -132,10 +142,11 @@ func (c *Collapser) confirmed(q *request, page protocol.Page) (known, shown bool
 }
 
 // confirm has the upstream answer one cheap request of q's audience, which all who need
-// one share. Where it can, that is the read that q's client will make next.
-func (c *Collapser) confirm(next http.Handler, q *request, handle string) (overdue bool) {
+// one share. Where it can, that is the read that q's client will make next. If that read
+// is overdue, one with no rows is worth a try.
+func (c *Collapser) confirm(next http.Handler, q *request, handle string) (again bool) {
 	check := &request{read: q.read, identity: q.identity, confirms: true, waited: q.waited, byClient: q.byClient}
-	check.read.Handle, check.read.Offset, check.read.Fresh = handle, "", false
+	check.read.Handle, check.read.Offset, check.read.Fresh, check.read.Uncached = handle, "", false, true
 	c.mu.Lock()
 	if q.audience.smallTail {
 		check.read.Offset = q.audience.afterPage
@@ -156,7 +167,7 @@ func (c *Collapser) confirm(next http.Handler, q *request, handle string) (overd
 	}
 	check.missed(way.flight, way.began)
 	q.waited, q.audience = check.waited, check.audience
-	return check.overdues > 0
+	return check.overdues > 0 && check.read.Offset != ""
 }
 
 // nowhere is the http.ResponseWriter of a response that no client is to get.

@@ -360,3 +360,33 @@ func TestALateFollowerOfADownloadShowsItsCredentials(t *testing.T) {
 		equal(t, "the early one's body", early.body(), "first last")
 	})
 }
+
+func TestACatchUpIsNotSharedWithWhoeverComesASecondLater(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		r.handler = r.Handler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			call := r.calls.Add(1)
+			time.Sleep(4 * time.Second)
+			w.Header().Set("Electric-Handle", "h")
+			w.Header().Set("Electric-Up-To-Date", "")
+			public(w, call)
+		}))
+		const catchUp = "/v1/shape?table=t&offset=0_0&handle=h"
+		r.start(catchUp)
+		time.Sleep(time.Second - 1)
+		early := r.start(catchUp)
+		time.Sleep(time.Nanosecond)
+		late := r.get(catchUp)
+		equal(t, "bodies, and the late one's time", fmt.Sprint(early.body(), late.body(), late.took), "call 1call 24s")
+	})
+}
+
+func TestACacheBusterGetsNoTailThatACacheFurtherInMayHaveGiven(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		r.handler = r.Handler(&shape{handle: "h", schema: "a"})
+		tail := r.get(snapshot).onward()
+		r.get(tail)
+		for _, want := range []bool{false, true} {
+			equal(t, "a hit", r.get(tail+"&cache-buster="+fmt.Sprint(want)).hit(), want)
+		}
+	})
+}

@@ -56,7 +56,8 @@ var harmless = newHeaderSet(strings.Fields(
 // perRequest lists the response headers that tell of one request. So does any that has
 // the name of an ignored request header, such as X-Request-Id.
 var perRequest = newHeaderSet(
-	"Apigw-Requestid", "Authentication-Info", "Cf-Cache-Status", "Proxy-Authentication-Info", "Proxy-Status", "Ratelimit*",
+	"Apigw-Requestid", "Authentication-Info", "Cf-Cache-Status", "Clear-Site-Data", "Set-Cookie2", "X-Served-By",
+	"Proxy-Authentication-Info", "Proxy-Status", "Ratelimit*",
 	"Server-Timing", "Traceresponse", "X-Amz-Request-Id", "X-Amzn-Requestid", "X-Cache", "X-Cache-*", "X-Envoy-*",
 	"X-Kong-*", "X-Ms-Request-Id", "X-Rate-Limit-*", "X-Ratelimit-*", "X-Response-Time", "X-Runtime",
 )

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/middleware"
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
 
@@ -73,8 +74,17 @@ func (f *flight) unwatchLocked() {
 
 func (f *flight) heard() { f.lastSign.Store(int64(time.Since(f.started.at))) }
 
+// silentLocked returns for how long there has been no sign of life. Time that the request
+// spends waiting at the gate does not count.
+func (f *flight) silentLocked(trip middleware.Trip, now time.Time) time.Duration {
+	if f.begun != nil {
+		return now.Sub(f.started.at) - time.Duration(f.lastSign.Load())
+	}
+	return now.Sub(f.sent(trip, now))
+}
+
 // checkSilence sends the followers of an overdue flight on to a new one, and the leader
-// too if it can. Time that the request spends waiting at the gate does not count.
+// too if it can.
 func (f *flight) checkSilence() {
 	c, s, now := f.c, &f.silence, time.Now()
 	c.mu.Lock()
@@ -82,14 +92,11 @@ func (f *flight) checkSilence() {
 	if s.timer == nil {
 		return
 	}
-	since, limit := f.sent(f.party.Trip(), now), s.limit
-	if f.begun != nil {
-		since = f.started.at.Add(time.Duration(f.lastSign.Load()))
-	}
+	limit := s.limit
 	if s.pollTime > 0 {
 		limit = c.pollTime.limit(s.pollTime, now)
 	}
-	if left := limit - now.Sub(since); left > 0 {
+	if left := limit - f.silentLocked(f.party.Trip(), now); left > 0 {
 		s.timer.Reset(min(left, maxSilence))
 		return
 	}
@@ -97,7 +104,7 @@ func (f *flight) checkSilence() {
 	s.timer, f.overdue = nil, true
 	f.settleLocked(nil, 0)
 	if f.at.confirms {
-		f.audience.smallTail = false // it may be short, but it is not quick
+		f.audience.confirmedSlowly(f.at.offset, now)
 	}
 	if s.recallable {
 		f.audience.recalled = s.pollTime > 0

@@ -155,6 +155,15 @@ func TestASlowTailIsNotWaitedForTwice(t *testing.T) {
 	})
 }
 
+func TestAnUpstreamThatIsSlowAtEverythingIsAskedForNoMoreConfirmations(t *testing.T) {
+	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
+		r.handler = r.Handler(sim.Delay(http.HandlerFunc(rows), 6*time.Second))
+		for _, want := range []time.Duration{6 * time.Second, 11 * time.Second, 6 * time.Second, 6 * time.Second} {
+			equal(t, "time", r.get(snapshot).took, want)
+		}
+	})
+}
+
 func TestAPollWhoseTokenExpiredWhileItWasLostEndsEmpty(t *testing.T) {
 	bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
 		issued := time.Now()

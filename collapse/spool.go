@@ -17,7 +17,6 @@ type spool struct {
 	answer  *answer
 	streams bool // the leader's client gets the body as it comes, and not only once it is whole
 	keep    bool
-	began   time.Time
 	block   []byte // the last
 
 	done chan sendResult // set once that client is served on a goroutine of its own
@@ -35,7 +34,7 @@ func newSpoolLocked(t *tap, streams, keep bool) *spool {
 		cache.charge(a, size)
 		keep = false
 	}
-	return &spool{tap: t, answer: a, streams: streams, keep: keep, began: time.Now()}
+	return &spool{tap: t, answer: a, streams: streams, keep: keep}
 }
 
 // write appends p to the body. It stops short if the cache has no room.
@@ -90,9 +89,7 @@ func (s *spool) shareLocked() {
 	f, q, a := s.tap.flight, &s.tap.q, s.answer
 	a.body.end(whole)
 	f.settleLocked(a, a.status)
-	if !a.page.Tail || time.Since(s.began) < confirmedFor { // the heir's followers may have come since
-		f.heirLocked().settleLocked(a, a.status)
-	}
+	f.heirLocked().settleLocked(a, a.status)
 	s.keep = s.keep && time.Now().Before(a.keepUntil)
 	if s.keep {
 		f.c.cache.keep(a, q.place())

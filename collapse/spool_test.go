@@ -2,7 +2,9 @@ package collapse_test
 
 import (
 	"compress/gzip"
+	"compress/zlib"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -10,6 +12,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/gatekeeper/gatekeeper/collapse"
 	"github.com/gatekeeper/gatekeeper/middleware"
@@ -100,13 +104,6 @@ func TestEachClientHasItsOwnPaceWhateverTheMemory(t *testing.T) {
 
 func TestABodyThatMayBeCutHurtsOnlyItsLeader(t *testing.T) {
 	const body, half = `[{"a":"]"},{"b":[1]}]`, `[{"a":"]"},{"b":[1]`
-	zipped := func(text string) string {
-		var b strings.Builder
-		w := gzip.NewWriter(&b)
-		fmt.Fprint(w, text)
-		w.Close()
-		return b.String()
-	}
 	for name, first := range map[string]http.HandlerFunc{
 		"an abort": func(w http.ResponseWriter, _ *http.Request) {
 			chunk(w, half)
@@ -119,11 +116,6 @@ func TestABodyThatMayBeCutHurtsOnlyItsLeader(t *testing.T) {
 		"a cut that a proxy has hidden": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			chunk(w, half)
-		},
-		"the same, compressed": func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Type", "application/json")
-			w.Header().Set("Content-Encoding", "gzip")
-			chunk(w, zipped(body)[:25])
 		},
 	} {
 		bubble(t, collapse.Options{}, nil, func(t *testing.T, r *rig) {
@@ -140,6 +132,39 @@ func TestABodyThatMayBeCutHurtsOnlyItsLeader(t *testing.T) {
 			later := r.get(snapshot)
 			equal(t, name+": a later client's body, and a hit", fmt.Sprint(later.body(), later.hit()), body+"true")
 		})
+	}
+}
+
+func TestACompressedBodyIsSharedOnlyIfItIsSeenToBeWhole(t *testing.T) {
+	for coding, compress := range map[string]func(io.Writer) io.WriteCloser{
+		"gzip":    func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) },
+		"deflate": func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) },
+		"zstd": func(w io.Writer) io.WriteCloser {
+			encoder, _ := zstd.NewWriter(w) // it fails only for bad options
+			return encoder
+		},
+		"br": func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }, // the gate reads none
+	} {
+		pack := func(text string) string {
+			var b strings.Builder
+			w := compress(&b)
+			fmt.Fprint(w, text)
+			w.Close()
+			return b.String()
+		}
+		whole := pack(`[{"a":1}]`)
+		for body, shared := range map[string]bool{whole: coding != "br", whole[:len(whole)/2]: false, pack(`[{"a":1}`): false} {
+			answer := func(w http.ResponseWriter, _ int32) {
+				w.Header().Set("Content-Type", "application/json")
+				w.Header().Set("Content-Encoding", coding)
+				chunk(w, body)
+			}
+			bubble(t, collapse.Options{}, answer, func(t *testing.T, r *rig) {
+				r.start(snapshot)
+				r.get(snapshot)
+				equal(t, fmt.Sprintf("%d bytes of %s are shared", len(body), coding), r.calls.Load() == 1, shared)
+			})
+		}
 	}
 }
 

@@ -55,7 +55,7 @@ func (t *tap) judge() verdict {
 	}
 	v.asked = evidence{asked.Add(-age), f.started.doubts}
 	v.lifetime = lifetimeOf(header, t.outer, v.received)
-	v.shared = (v.lifetime > age || v.trip.Fleeting && !personal(header, t.outer)) && !v.trip.Unframed
+	v.shared = (v.lifetime > age || v.trip.Fleeting && !personal(header, t.outer)) && !v.trip.Unframed && checkable(header)
 	return v
 }
 

@@ -163,3 +163,23 @@ func TestADeletedShapeNeedsAPermitHoweverItWasNamed(t *testing.T) {
 		})
 	}
 }
+
+func TestAProbeThatIsLostOrStallsStrandsNobody(t *testing.T) {
+	for name, want := range map[string]time.Duration{"lost": 20 * time.Second, "stalls": time.Second} {
+		bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+			r.upstream.setIntercept(func(w http.ResponseWriter, req *http.Request) bool {
+				if r.upstream.count("offset=now") > 1 || !strings.Contains(req.URL.RawQuery, "offset=now") {
+					return false
+				}
+				if name == "stalls" {
+					w.Header().Set("Electric-Handle", "t-0")
+					w.WriteHeader(http.StatusOK)
+				}
+				<-req.Context().Done()
+				panic(http.ErrAbortHandler)
+			})
+			c := r.get("table=t&offset=0_0&handle=t-0")
+			equal(t, name+": outcome and time", fmt.Sprint(c.outcome(), c.took), fmt.Sprint("200", want))
+		})
+	}
+}

@@ -57,11 +57,12 @@ func TestDrainEndsAStreamWhereItsClientCanResume(t *testing.T) {
 		"within one":         {generic, "", []string{"data: 1\n\ndata: 2\n", "data: 3\n\ndata: 4\n\n"}, "data: 1\n\ndata: 2\ndata: 3\n\n"},
 		"within its newline": {generic, "", []string{"data: 1\r\n\r", "\ndata: 2"}, "data: 1\r\n\r\n"},
 
-		"a quiet shape":            {electric, "-1", []string{"", row}, ""},
-		"before a backlog":         {electric, "2_0", []string{"", row + row + upToDate + row}, row + row + upToDate},
-		"within a backlog":         {electric, "2_0", []string{row, row, upToDate, row}, row + row + upToDate},
-		"after a keep-alive":       {electric, "2_0", []string{"", ": keep-alive\n\n", row}, ": keep-alive\n\n"},
-		"before a stream's offset": {streams, "", []string{data, control + data}, data + control},
+		"a quiet shape":             {electric, "1_0", []string{"", row}, ""},
+		"a client ahead of the log": {electric, "0_inf", []string{"", row}, ""},
+		"before a backlog":          {electric, "2_0", []string{"", row + row + upToDate + row}, row + row + upToDate},
+		"within a backlog":          {electric, "2_0", []string{row, row, upToDate, row}, row + row + upToDate},
+		"a backlog with comments":   {electric, "2_0", []string{"", ": ping\n\n" + row, ": ping\n\n", upToDate}, ": ping\n\n" + row + ": ping\n\n" + upToDate},
+		"before a stream's offset":  {streams, "", []string{data, control + data}, data + control},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -76,7 +77,7 @@ func TestDrainEndsAStreamWhereItsClientCanResume(t *testing.T) {
 					<-req.Context().Done()
 					panic(http.ErrAbortHandler) // as a proxy does
 				}))
-				c := r.start("table=t&offset=-1")
+				c := r.start("table=t&offset=1_0")
 				equal(t, "error", r.Drain(t.Context()), nil)
 				wantOutcome(t, "200", c)
 				equal(t, "body", c.Body.String(), tt.want)

@@ -73,16 +73,21 @@ func (a *attempt) mustYield() bool {
 	return silence >= 2*overdueAfter && a.permit.OverShare()
 }
 
-// ask sends one probe, with handle unless that is empty.
+// ask probes, with handle unless that is empty. A probe that seems to be lost is sent once
+// more, since it is the gate that has put it in its client's way.
 func (a *attempt) ask(o *outcome, handle string) {
 	r := a.request
 	ctx, endSpan := r.gate.traceProbe(a.out.Context())
 	defer endSpan(o)
 
-	a.fault = 0
-	r.sending()
-	answer := response.Record(a.instance.handler(r), r.probeRequest(ctx, handle))
-	r.route.rewind()
+	patience := overdueAfter
+	if a.bid != nil {
+		patience = lostAfter
+	}
+	answer, lost := a.sendProbe(ctx, handle, patience)
+	if lost {
+		answer, _ = a.sendProbe(ctx, handle, never)
+	}
 	o.probe, o.repeatable, o.fault, o.aborted = true, true, a.fault, answer.Status == 0
 	o.sent, o.err = a.writer.Progress(), ctx.Err()
 	if (o.fault == 0 || o.fault == TimedOut) && o.err == nil { // or else the handler was silent
@@ -90,6 +95,20 @@ func (a *attempt) ask(o *outcome, handle string) {
 		a.instance.Answered(r.entry, answer, o.lesson.Verdict)
 		r.party.probed(answer)
 	}
+}
+
+// sendProbe calls the probe off if it has had no answer within patience.
+func (a *attempt) sendProbe(ctx context.Context, handle string, patience time.Duration) (_ protocol.Answer, lost bool) {
+	r := a.request
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	timer := time.AfterFunc(patience, cancel)
+
+	a.fault = 0
+	r.sending()
+	answer := response.Record(a.instance.handler(r), r.probeRequest(ctx, handle))
+	r.route.rewind()
+	return answer, !timer.Stop()
 }
 
 // probeRequest returns the probe for r's resource, with r's credentials.

@@ -6,9 +6,13 @@ import (
 	"github.com/gatekeeper/gatekeeper/admission"
 )
 
-// overdueAfter is how long the leader of a creation may go without an answer before
-// another request for the resource is sent beside it.
-const overdueAfter = 5 * time.Second
+const (
+	// overdueAfter is how long a request that should be prompt may go without an answer.
+	// For the leader of a creation, another request is then sent beside it.
+	overdueAfter = 5 * time.Second
+	// lostAfter is how long the probe of a creation may, which waits for a snapshot.
+	lostAfter = 20 * time.Second
+)
 
 // watchSilence sees to it that a creation which says nothing holds up nobody, until
 // stop is called.

@@ -3,8 +3,11 @@ package protocol
 import (
 	"bytes"
 	"hash/maphash"
+	"math"
 	"net/http"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // markSeed keeps a cursor from telling anything of the credentials that it marks.
@@ -46,17 +49,25 @@ func (e electric) Empty(r *http.Request, denied bool) (_ Answer, ok bool) {
 	return a, true
 }
 
-// Resumable is true after a control message or a keep-alive comment, and at the start
-// of a stream that has no backlog. The client adopts the backlog's end as its offset
-// when the headers come, and keeps no row before it has seen "up-to-date".
+// Resumable is true after a control message, and at the start of a stream that has no
+// backlog. The client adopts the backlog's end as its offset when the headers come, and
+// keeps no row before it has seen "up-to-date".
 func (electric) Resumable(r *http.Request, header http.Header, event []byte) bool {
-	has := func(text string) bool { return bytes.Contains(event, []byte(text)) }
-	switch {
-	case len(event) == 0:
-		return first(header["Electric-Offset"]) == valueOf(r.URL.RawQuery, "offset")
-	case event[0] == ':':
-		return true
-	default: // a row's own columns stand under "value"
-		return (has(`"up-to-date"`) || has(`"must-refetch"`)) && !has(`"value"`) && !has(`"operation"`)
+	if len(event) == 0 {
+		return slices.Compare(offsetParts(first(header["Electric-Offset"])), offsetParts(valueOf(r.URL.RawQuery, "offset"))) <= 0
 	}
+	has := func(text string) bool { return bytes.Contains(event, []byte(text)) }
+	// A row's own columns stand under "value".
+	return (has(`"up-to-date"`) || has(`"must-refetch"`)) && !has(`"value"`) && !has(`"operation"`)
+}
+
+// offsetParts returns the two numbers of an offset, of which the second may be "inf".
+func offsetParts(offset string) []uint64 {
+	transaction, operation, _ := strings.Cut(offset, "_")
+	major, _ := strconv.ParseUint(transaction, 10, 64) // 0 for the -1 that stands before all
+	minor, _ := strconv.ParseUint(operation, 10, 64)
+	if operation == "inf" {
+		minor = math.MaxUint64
+	}
+	return []uint64{major, minor}
 }

@@ -40,8 +40,8 @@ type Protocol interface {
 	// from one with the very credentials that were denied.
 	Empty(r *http.Request, denied bool) (_ Answer, ok bool)
 	// Resumable reports whether r's client loses and repeats nothing if the stream
-	// of events that answers r ends now. It is given the start of the last event,
-	// which is empty before the first.
+	// of events that answers r ends now. It is given the start of the last event
+	// that was no comment, which is empty before the first.
 	Resumable(r *http.Request, header http.Header, event []byte) bool
 	// HealthCheck returns the method and path of a cheap request that needs no
 	// credentials.

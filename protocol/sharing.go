@@ -18,8 +18,8 @@ type Sharer interface {
 	// shows whether r's resource still has that handle. It reads the log from offset,
 	// or nothing if that is empty. It is asked only about pages that have a handle.
 	Confirm(r *http.Request, handle, offset string) (rawQuery string)
-	// Whole reports false if a body is seen to stop short of its end. A proxy further
-	// in may have passed on a cut body as if it were whole.
+	// Whole reports false if a decoded body is seen to stop short of its end. A proxy
+	// further in may have passed on a cut body as if it were whole.
 	Whole(header http.Header, body io.Reader) bool
 	// Advance sets the cursor in the header of an answer that was meant for another
 	// client, so that the client who sent the given cursor is not handed it again.
@@ -39,6 +39,8 @@ type Read struct {
 	Handle, Offset string
 	// Fresh says that the answer does not depend on Handle.
 	Fresh bool
+	// Uncached says that the URL is meant to get past every cache.
+	Uncached bool
 	// Expired is a handle that the client has been told to drop.
 	Expired string
 	// Cursor is what the client echoes from its last poll.
@@ -128,6 +130,7 @@ func (electric) Read(r *http.Request) Read {
 		case "cursor":
 			read.Cursor, cursor = decode(p.value), true
 		case cacheBuster:
+			read.Uncached = true
 		case "live":
 			live = decode(p.value) != "false"
 		case "live_sse", "experimental_live_sse":

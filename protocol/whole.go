@@ -1,27 +1,15 @@
 package protocol
 
 import (
-	"compress/gzip"
 	"io"
 	"net/http"
 	"strings"
 )
 
 // wholeIfJSON reports whether a JSON body closes all that it opens. It takes any other
-// body for whole, and so one that is compressed by anything but gzip.
+// body for whole.
 func wholeIfJSON(header http.Header, body io.Reader) bool {
 	if !strings.HasPrefix(header.Get("Content-Type"), "application/json") {
-		return true
-	}
-	switch header.Get("Content-Encoding") {
-	case "":
-	case "gzip":
-		plain, err := gzip.NewReader(body)
-		if err != nil {
-			return false
-		}
-		body = plain
-	default:
 		return true
 	}
 	var n nesting

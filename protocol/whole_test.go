@@ -28,13 +28,8 @@ func FuzzAnArrayIsWholeAndNoPartOfItIs(f *testing.F) {
 	})
 }
 
-func TestABodyThatCannotBeReadIsTakenForWhole(t *testing.T) {
-	for _, header := range []http.Header{
-		{"Content-Type": {"text/plain"}},
-		{"Content-Type": {"application/json"}, "Content-Encoding": {"zstd"}},
-	} {
-		if !protocol.Electric().Whole(header, strings.NewReader("[")) {
-			t.Errorf("a body with %v was taken for cut", header)
-		}
+func TestABodyThatIsNotJSONIsTakenForWhole(t *testing.T) {
+	if !protocol.Electric().Whole(http.Header{"Content-Type": {"text/plain"}}, strings.NewReader("[")) {
+		t.Error("it was taken for cut")
 	}
 }

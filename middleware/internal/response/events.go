@@ -23,13 +23,16 @@ func isEventStream(header http.Header) bool {
 type eventScanner struct {
 	resumable func(event []byte) bool
 
-	event  []byte // the start of the one that is not complete yet
-	inLine bool
-	mayEnd bool
+	event   []byte // the start of the one that is not complete yet, without its comments
+	inLine  bool
+	comment bool // that line is one
+	settled bool // the client can resume after the last event
+	mayEnd  bool
 }
 
 func newEventScanner(resumable func(event []byte) bool) *eventScanner {
-	return &eventScanner{resumable: resumable, event: make([]byte, 0, maxEventStart), mayEnd: resumable(nil)}
+	settled := resumable(nil)
+	return &eventScanner{resumable: resumable, event: make([]byte, 0, maxEventStart), settled: settled, mayEnd: settled}
 }
 
 // scan reads p, and returns how much it has read: all of it, or with stop, up to
@@ -37,20 +40,27 @@ func newEventScanner(resumable func(event []byte) bool) *eventScanner {
 func (s *eventScanner) scan(p []byte, stop bool) (n int) {
 	for line := range bytes.Lines(p) {
 		n += len(line)
-		if len(bytes.Trim(line, "\r\n")) > 0 {
-			s.inLine, s.mayEnd = true, false
+		if text := bytes.Trim(line, "\r\n"); len(text) > 0 && !s.inLine {
+			s.inLine, s.comment, s.mayEnd = true, text[0] == ':', false
 		}
 		complete := line[len(line)-1] == '\n'
-		switch {
-		case s.inLine:
-			s.event = append(s.event, line[:min(len(line), maxEventStart-len(s.event))]...)
-			s.inLine = !complete
-		case complete && len(s.event) > 0:
-			s.mayEnd, s.event = s.resumable(s.event), s.event[:0]
-			if stop && s.mayEnd {
-				return n
+		if s.inLine {
+			if !s.comment {
+				s.event = append(s.event, line[:min(len(line), maxEventStart-len(s.event))]...)
 			}
+			s.inLine = !complete
+		} else if complete && s.endEvent() && stop {
+			return n
 		}
 	}
 	return n
+}
+
+// endEvent takes in an empty line, and reports whether the stream may end there.
+func (s *eventScanner) endEvent() bool {
+	if len(s.event) > 0 {
+		s.settled, s.event = s.resumable(s.event), s.event[:0]
+	}
+	s.mayEnd = s.settled
+	return s.mayEnd
 }

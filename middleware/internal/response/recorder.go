@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/gatekeeper/gatekeeper/protocol"
 )
+
+// bodyWithin is how long [Record] waits for a body after its head.
+const bodyWithin = time.Second
 
 // Call runs a handler, and reports whether it gave up on its response. Any other
 // panic travels on.
@@ -27,11 +31,17 @@ func Call(h http.Handler, w http.ResponseWriter, r *http.Request) (aborted bool)
 // of its body. The status is 0 if h gave up before it had one.
 //
 // The answer should be short. A handler may take a HEAD for a GET and stream for
-// ever, so it is called off when enough has come.
+// ever, and a body may stall, so it is called off when enough has come, or soon after its
+// head.
 func Record(h http.Handler, r *http.Request) protocol.Answer {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	rec := &Recorder{head: r.Method == http.MethodHead, enough: cancel}
+	defer func() {
+		if rec.timer != nil {
+			rec.timer.Stop()
+		}
+	}()
 	if aborted := Call(h, rec, r.WithContext(ctx)); !aborted {
 		rec.WriteHeader(http.StatusOK)
 	}
@@ -45,6 +55,7 @@ type Recorder struct {
 
 	head   bool
 	enough func()
+	timer  *time.Timer
 }
 
 // Header implements http.ResponseWriter.
@@ -59,6 +70,9 @@ func (r *Recorder) Header() http.Header {
 func (r *Recorder) WriteHeader(status int) {
 	if r.Answer.Status == 0 && status >= http.StatusOK {
 		r.Answer.Status = status
+		if r.enough != nil {
+			r.timer = time.AfterFunc(bodyWithin, r.enough)
+		}
 	}
 }
 
