@@ -6,19 +6,15 @@ import "net/http"
 // answers come to need a new confirmation, since it may name its resource in any way.
 // Only one that is refused is sure to have changed nothing.
 func (c *Collapser) serveDelete(next http.Handler, w http.ResponseWriter, r *http.Request) {
-	dw := &deleteWriter{ResponseWriter: w, deleted: func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.lastDelete = c.newDoubtLocked()
-	}}
+	dw := &deleteWriter{ResponseWriter: w, c: c}
 	defer dw.answer(http.StatusOK) // also after a panic, when nobody knows
 	next.ServeHTTP(dw, r)
 }
 
-// A deleteWriter calls deleted once, unless the answer is a 4xx.
+// A deleteWriter raises the doubt once, unless the answer is a 4xx.
 type deleteWriter struct {
 	http.ResponseWriter
-	deleted  func()
+	c        *Collapser
 	answered bool
 }
 
@@ -40,6 +36,8 @@ func (w *deleteWriter) answer(status int) {
 	}
 	w.answered = true
 	if status/100 != 4 {
-		w.deleted()
+		w.c.mu.Lock()
+		defer w.c.mu.Unlock()
+		w.c.lastDelete = w.c.newDoubtLocked()
 	}
 }

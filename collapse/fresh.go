@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/middleware"
@@ -69,10 +70,11 @@ func (a *audience) shows(page protocol.Page) bool {
 // keepsLocked reports whether an answer to q is to be kept once it is whole.
 func (c *Collapser) keepsLocked(q *request, v *verdict, followers int) bool {
 	a, page := q.audience, v.page
+	uncounted := func(header string) bool { return !slices.Contains(q.vary, header) }
 	switch {
 	case c.opts.CacheSize == NoCache, v.trip.Gate != nil && v.trip.Gate.DryRun(), v.switching, v.trip.Fleeting:
 		return false
-	case v.status != http.StatusOK, !v.shared, !subset(v.varies, q.vary), q.personal(), directivesOf(q.Header).noStore:
+	case v.status != http.StatusOK, !v.shared, slices.ContainsFunc(v.varies, uncounted), q.personal(), directivesOf(q.Header).noStore:
 		return false
 	case page.Handle == "", page.End == "", page.End == q.read.Offset, q.read.Offset == "":
 		return false // a client whose offset did not advance would ask for it again at once
@@ -125,14 +127,6 @@ func (c *Collapser) vouch(next http.Handler, q *request, given *answer) bool {
 		known, shown = c.confirmed(q, page)
 	}
 	return known && shown
-}
-
-// confirmedSlowly notes that a confirmation from that offset is overdue.
-func (a *audience) confirmedSlowly(offset string, now time.Time) {
-	a.smallTail = false // it may be short, but it is not quick
-	if offset == "" {
-		a.slowUntil = now.Add(slowFor)
-	}
 }
 
 func (c *Collapser) confirmed(q *request, page protocol.Page) (known, shown bool) {

@@ -104,7 +104,10 @@ func (f *flight) checkSilence() {
 	s.timer, f.overdue = nil, true
 	f.settleLocked(nil, 0)
 	if f.at.confirms {
-		f.audience.confirmedSlowly(f.at.offset, now)
+		f.audience.smallTail = false // it may be short, but it is not quick
+		if f.at.offset == "" {
+			f.audience.slowUntil = now.Add(slowFor)
+		}
 	}
 	if s.recallable {
 		f.audience.recalled = s.pollTime > 0

@@ -2,7 +2,6 @@ package collapse
 
 import (
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/middleware"
@@ -61,8 +60,3 @@ func (t *tap) judge() verdict {
 
 // good reports whether the upstream served the request.
 func (v *verdict) good() bool { return v.status/100 == 2 || v.status == http.StatusNotModified }
-
-// subset reports whether all of some are among all.
-func subset(some, all []string) bool {
-	return !slices.ContainsFunc(some, func(name string) bool { return !slices.Contains(all, name) })
-}
