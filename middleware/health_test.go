@@ -185,6 +185,21 @@ func TestWhateverARouterAnswersInAnOutageIsRiddenOut(t *testing.T) {
 	}
 }
 
+func TestAGateThatStartsWhileARouterHasNoRouteRidesThatOut(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.upstream.shapes["t"] = "t-0"
+		r.upstream.setIntercept(failing(http.StatusNotFound, everything))
+		r.watch()
+		wantOutcome(t, "404", r.get("table=new&offset=-1")) // so far, the path may simply be wrong
+		resuming := r.start("table=t&offset=0_0&handle=t-0")
+		time.Sleep(time.Second)
+		newcomer := r.start("table=new&offset=-1")
+		time.Sleep(time.Second)
+		r.upstream.setIntercept(nil)
+		wantOutcome(t, "200", resuming, newcomer)
+	})
+}
+
 func TestAnOutageThatEndsBeforeTheHealthCheckArrivesIsRiddenOut(t *testing.T) {
 	for _, status := range []int{404, 502, 530} {
 		bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {

@@ -124,6 +124,9 @@ func (a *attempt) examine(o *outcome) {
 	case o.answer.Status == http.StatusNotFound && r.shape.Opaque && r.entry.State() == shapecache.Unknown:
 		o.outage = u.State().Holding // too common an answer to check each time
 	default:
+		if o.answer.Status == http.StatusNotFound && r.shape.Handle != "" {
+			u.ServedBefore()
+		}
 		o.outage = u.Outage(ctx, r.entry, !o.answer.Unavailable()) || a.excuseOnce(o)
 		o.readOnly = a.bid != nil && o.answer.Unavailable() && u.State().Health == protocol.ReadOnly
 		r.need.Create = o.readOnly

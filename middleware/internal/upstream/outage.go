@@ -52,6 +52,15 @@ func (u *Upstream) Answered(e shapecache.Entry, a protocol.Answer, v protocol.Ve
 	}
 }
 
+// ServedBefore notes that a client has a handle from this address. Until the upstream has
+// been seen to serve, that counts as a health check that has passed: the gate may have
+// started while a router had no route.
+func (u *Upstream) ServedBefore() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.health.passed = u.health.passed || u.served.Load() == 0
+}
+
 // Outage finds out whether a request's failure was the whole upstream's. With
 // plain, the answer was one that the upstream itself may well have meant, which is
 // worth a check only if the target has been seen to answer otherwise.
