@@ -91,16 +91,20 @@ func (i *instance) changed(before, after upstream.State) {
 	if wasReadOnly || !after.Doubted.Equal(before.Doubted) {
 		i.initial.Reset()
 	}
-	if wasReadOnly && after.Health == protocol.Up {
-		i.recallPolls()
+	switch {
+	case wasReadOnly && after.Health == protocol.Up:
+		i.recallPolls(time.Now())
+	case after.Epoch != before.Epoch: // the start may have been over before a health check arrived
+		i.recallPolls(i.Faulted())
 	}
 }
 
-// recallPolls is for an instance that has just become active. It may have dropped
-// shapes on the way, and does not tell the polls that are parked on those.
-func (i *instance) recallPolls() {
+// recallPolls calls off the polls that were sent by the given time, for an instance that has
+// become active since. It may have dropped shapes, and does not tell the polls that are
+// parked on those.
+func (i *instance) recallPolls(sentBy time.Time) {
 	for _, a := range i.gate.holders.All() {
-		if a.instance == i && a.request.shape.Lasting && a.request.guarded {
+		if a.instance == i && a.request.shape.Lasting && a.request.guarded && !a.first.Since.After(sentBy) {
 			a.recall()
 		}
 	}

@@ -86,6 +86,7 @@ func (a *attempt) ask(o *outcome, handle string) {
 	}
 	answer, lost := a.sendProbe(ctx, handle, patience)
 	if lost {
+		r.delayed = true
 		answer, _ = a.sendProbe(ctx, handle, never)
 	}
 	o.probe, o.repeatable, o.fault, o.aborted = true, true, a.fault, answer.Status == 0

@@ -58,6 +58,19 @@ func TestAHeldPollThatIsDeniedEndsWithAnEmptyAnswer(t *testing.T) {
 	}
 }
 
+func TestATokenThatExpiresWhileItsProbeIsLostIsRenewed(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool {
+			r.deny(http.StatusUnauthorized)
+			<-req.Context().Done()
+			panic(http.ErrAbortHandler)
+		})
+		c := r.get(livePoll, header("Authorization", "old"))
+		wantOutcome(t, "200", c)
+		equal(t, "body", c.Body.String(), "[]")
+	})
+}
+
 func TestEveryOtherDenialIsPassedOn(t *testing.T) {
 	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
 		r.deny(http.StatusUnauthorized)

@@ -132,6 +132,7 @@ func (a *attempt) examine(o *outcome) {
 		r.need.Create = o.readOnly
 		if read && o.answer.Unavailable() && o.repeatable {
 			r.entry.Doubt() // it is how a balancer that has other backends tells of a cut
+			u.Recheck()
 			o.outage = true
 		}
 	}

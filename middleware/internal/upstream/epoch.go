@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gatekeeper/gatekeeper/protocol"
 	"github.com/gatekeeper/gatekeeper/shapecache"
 )
 
@@ -36,7 +37,7 @@ func (u *Upstream) Lost(e shapecache.Entry) {
 		case e.Inherited():
 			s.declareEpoch()
 		case u.losses.add(e.Key(), u.served.Load()):
-			u.doubtLocked(s, CauseSurprises)
+			u.suspectLocked(s, CauseSurprises)
 			s.declareEpoch()
 		}
 	})
@@ -48,6 +49,15 @@ func (u *Upstream) doubtLocked(s *State, cause string) {
 	u.Checks.reset()
 	u.cache.Doubt()
 	u.Wave.reset()
+}
+
+// suspectLocked is doubtLocked for a sign of losses. An instance that becomes active gives
+// several such signs before its health shows it, and they make one epoch.
+func (u *Upstream) suspectLocked(s *State, cause string) {
+	if s.Health == protocol.ReadOnly && !s.EpochStarted.Before(s.Since) {
+		cause = ""
+	}
+	u.doubtLocked(s, cause)
 }
 
 // declareEpoch starts at most one epoch for each doubt.

@@ -82,6 +82,13 @@ func (u *Upstream) Recheck() {
 	u.checkLocked()
 }
 
+// Faulted returns when the upstream was last down, or dropped a connection.
+func (u *Upstream) Faulted() time.Time {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.health.faulted
+}
+
 // Watch checks at intervals until ctx ends. Each time it asks current which
 // upstream that is.
 func Watch(ctx context.Context, current func() *Upstream) {
@@ -181,7 +188,7 @@ func (u *Upstream) judgeLocked(s *State, c *check, served uint64, a protocol.Ans
 	switch {
 	case found != protocol.Down:
 		if s.Health == protocol.ReadOnly && found == protocol.Up { // only now does it drop what it cannot keep
-			u.doubtLocked(s, CauseUnhealthy)
+			u.suspectLocked(s, CauseUnhealthy)
 		}
 		h.passed, s.overruled = h.passed || !a.Unserved(), false
 		s.Health, s.Holding = found, false
