@@ -68,15 +68,39 @@ func (a *audit) check() {
 		if out := int(a.out[c.Class].Load()); c.InUse != out {
 			a.t.Errorf("%d requests hold a permit, but the bucket has %+v", out, c)
 		}
-		full := c.InUse >= int(a.limit[c.Class].Load()) ||
-			c.Class == admission.Initial && (c.Pending >= c.Window || status.Upstream == protocol.Down)
-		if c.Waiters > 0 && !full {
+		if c.Waiters > 0 && !a.full(c, status.Upstream) {
 			a.t.Errorf("requests wait though there is room: %+v", c)
 		}
-		if c.Followers > 0 && c.Waiters+c.InUse == 0 {
-			a.t.Errorf("requests follow nobody: %+v", c)
+	}
+	// Whoever leads may be on a read's permit: as a check, or beside a creation that is overdue.
+	initial, existing := status.Classes[admission.Initial], status.Classes[admission.Existing]
+	if initial.Followers > 0 && initial.Waiters+initial.InUse+existing.Waiters+existing.InUse == 0 {
+		a.t.Errorf("requests follow nobody: %+v", initial)
+	}
+}
+
+// full reports whether a class has no room for those who wait.
+func (a *audit) full(c middleware.ClassStatus, upstream protocol.Health) bool {
+	limit := int(a.limit[c.Class].Load())
+	switch c.Class {
+	case admission.Existing:
+		return c.InUse >= limit-limit/50 // polls leave the rest to short reads
+	case admission.Initial:
+		// A table that fails or stalls has a share of its own, which may be a single permit.
+		return c.InUse >= limit || c.Pending >= c.Window || upstream == protocol.Down || a.behindOwnTable() == c.Waiters
+	default:
+		return c.InUse >= limit
+	}
+}
+
+// behindOwnTable counts the waiters whose table has a creation under way.
+func (a *audit) behindOwnTable() (n int) {
+	for _, k := range a.gate.Kinds() {
+		if k.Running > 0 {
+			n += k.Waiting
 		}
 	}
+	return n
 }
 
 // close checks a gate that everybody has left.
