@@ -34,6 +34,9 @@ func (a *attempt) probe() (_ decision, final bool) {
 			a.failed = true
 			return decision{step: resolveAgain}, true
 		}
+		if r.entry.Outdated() { // as by the start that the first probe waited for; the second is news
+			r.entry = r.instance.Resolve(r.shape.Key)
+		}
 		d = a.exchange(o, func() { a.ask(o, "") })
 	}
 

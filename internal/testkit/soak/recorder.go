@@ -66,6 +66,7 @@ func (d *digest) Write(p []byte) (int, error) {
 func describe(shard string, r *http.Request, body []byte) string {
 	query := r.URL.Query()
 	query.Del("cursor")
+	query.Del("cache-buster")
 	query.Del("expired_handle")
 	if query.Get("offset") == "-1" {
 		query.Del("handle") // Electric ignores it there
