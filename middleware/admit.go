@@ -23,6 +23,8 @@ func (e enforcing) admit(r *request) (permit *admission.Permit, admitted bool, e
 	switch {
 	case r.gate.draining.Err() != nil && !r.probed && needsPermit(r.shape.Kind):
 		err = refusal(Draining)
+	case r.class == admission.Initial && r.placed:
+		err = errPlaced
 	case r.class == admission.Initial:
 		permit, err = e.admitCreation(r)
 		admitted = permit != nil

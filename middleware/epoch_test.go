@@ -68,6 +68,17 @@ func TestAnEpochCallsOffThePollsThatOutlivedADroppedConnection(t *testing.T) {
 	})
 }
 
+func TestACreationThatIsDoubtedWhileItRunsIsNotCheckedAgain(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.upstream.with(func() { r.upstream.snapshot = 2 * time.Second })
+		stale := r.start("table=t&offset=0_0&handle=old")
+		time.Sleep(time.Second)
+		r.StartEpoch("test")
+		wantOutcome(t, "409", stale)
+		equal(t, "probes", r.upstream.count("offset=now"), 2)
+	})
+}
+
 func TestEpochOvertakesWaitersAndAnswers(t *testing.T) {
 	bubble(t, fixed(1), func(t *testing.T, r *rig) {
 		r.crowd(2, "table=t#&offset=-1")

@@ -99,6 +99,17 @@ func TestATablesLimitHoldsUntilItsSnapshotHasEnded(t *testing.T) {
 	})
 }
 
+func TestADoubtDoesNotKeepATablesPlaceForGood(t *testing.T) {
+	bubble(t, middleware.Options{Tables: admission.Tables{Limits: map[string]int{"events": 1}}}, func(t *testing.T, r *rig) {
+		r.upstream.with(func() { r.upstream.snapshot = 2 * time.Second })
+		first := r.start("table=events&where=1&offset=-1")
+		time.Sleep(time.Second)
+		r.StartEpoch("test")
+		wantOutcome(t, "200", first)
+		wantOutcome(t, "200", r.get("table=events&where=2&offset=-1"))
+	})
+}
+
 func TestTablesThatCannotBeMeantAreRefused(t *testing.T) {
 	for _, limits := range []map[string]int{{"a": 0}, {"a": 1, "public.A": 2}} {
 		if _, err := middleware.New(middleware.Options{Tables: admission.Tables{Limits: limits}}); err == nil {

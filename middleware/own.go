@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/gatekeeper/gatekeeper/middleware/internal/response"
@@ -18,7 +19,12 @@ type template struct {
 	next  http.Handler
 	route routeMark
 	shape protocol.Request // of the client's request
+	// placed says that its requests hold a place under their table's limit.
+	placed bool
 }
+
+// errPlaced ends a request that would have waited for the place that it holds itself.
+var errPlaced = errors.New("the resource has been lost or doubted")
 
 // template must be called on the request's goroutine, or in [attempt.whileOpen].
 func (r *request) template() *template {
@@ -57,7 +63,7 @@ func (g *Gate) fetch(ctx context.Context, i *instance, t *template, rawQuery str
 	defer done()
 	var w response.Recorder
 	r := g.newRequest(t.next, &w, in)
-	r.own, r.instance = true, i
+	r.own, r.placed, r.instance = true, t.placed, i
 	if d := r.run(); d.step == refuse {
 		return protocol.Answer{}, d.err
 	}
@@ -105,7 +111,8 @@ func (a *attempt) awaitSnapshot(handle string) {
 			return
 		}
 		t := r.template()
-		go func() { // it ends with the snapshot, or when the gate drains
+		t.placed = true
+		go func() { // it ends with the snapshot, with a doubt of it, or when the gate drains
 			defer done()
 			defer g.logPanic()
 			_, _ = g.follow(g.draining, a.instance, t, handle, protocol.Answer{}) // a failure ends the snapshot too

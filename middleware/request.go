@@ -38,6 +38,7 @@ type request struct {
 	guarded bool
 	arrived time.Time // set only for a poll or a stream
 	own     bool      // the gate has sent it, for a purpose of its own
+	placed  bool      // see [template]
 
 	// These hold for one turn of the loop.
 	steering *steering
