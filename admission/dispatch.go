@@ -59,7 +59,9 @@ func (b *Bucket) grantLocked(id Kind, group rank, now time.Time) *Permit {
 		if p.scouting = group == scouts && room <= 0; p.scouting {
 			b.scouting++
 		}
-		p.borrowed = b.lentLocked() > 0 && room <= b.lentLocked()
+		if lent := b.lentLocked(); lent > 0 && room <= lent {
+			p.lender = b.oldestTroubledLocked()
+		}
 		b.pending++
 		p.pending, p.among, p.round = true, max(b.pending, b.settings.Floor), b.window.round
 		p.kind.running.push(&p.running, p)
@@ -99,6 +101,16 @@ func (b *Bucket) windowRoomLocked() int {
 func (b *Bucket) lentLocked() int {
 	floor := b.settings.Floor
 	return max(min(b.load.stalled, floor/2, 2*floor-b.window.limit()), 0)
+}
+
+// oldestTroubledLocked returns the oldest permit of the kinds that have stalled or are failing.
+func (b *Bucket) oldestTroubledLocked() (oldest *Permit) {
+	for k, load := range b.busy {
+		if p := k.running.first.value; load.troubled > 0 && (oldest == nil || p.granted.Before(oldest.granted)) {
+			oldest = p
+		}
+	}
+	return oldest
 }
 
 // assessLocked must follow every change to what a table has under way.

@@ -85,15 +85,23 @@ func (k *kind) expire(now time.Time) {
 	}
 }
 
+// silence returns for how long the kind has had work under way and no success.
+func (k *kind) silence(now time.Time) (longest time.Duration) {
+	for l := k.running.first; l != nil; l = l.next {
+		longest = max(longest, l.value.silenceLocked(now))
+		if l.value.lender == nil { // those after it are younger
+			break
+		}
+	}
+	return min(longest, now.Sub(k.answered))
+}
+
 // assess brings cost and share up to date. A kind that has gone silent with work
 // under way costs at least as much as the silence has lasted. Each strike halves
 // its share, starting from the floor, and so does a stall. It divides half of the
 // floor with the other kinds that are troubled so.
 func (k *kind) assess(now time.Time, s Settings, troubled int) {
-	var silence time.Duration
-	if oldest := k.running.first; oldest != nil && !oldest.value.borrowed {
-		silence = min(now.Sub(oldest.value.granted), now.Sub(k.answered))
-	}
+	silence := k.silence(now)
 	switch {
 	case k.baseline.samples > 0: // unlike the mean, it leaves out the upstream's queue
 		k.cost = time.Duration(k.baseline.mean() * float64(time.Second))

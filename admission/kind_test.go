@@ -205,3 +205,23 @@ func TestTroubledKindsHaveHalfOfTheFloorBetweenThem(t *testing.T) {
 		}
 	})
 }
+
+func TestAKindThatHangsInBorrowedPlacesIsNoticedOnceTheirLenderIsDone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := adaptive()
+		first := take(b, of("first"))
+		wait(t, b, of("sound"), 0)
+		second := take(b, of("second"))
+		answer(first, 30*time.Second, Neutral)
+		for len(second) < 16 {
+			second = append(second, b.Try(of("second")))
+		}
+		if second[0].OverShare() {
+			t.Error("a kind has stalled, though it may have waited behind another")
+		}
+		time.Sleep(5 * time.Second)
+		if !second[0].OverShare() {
+			t.Error("a kind that has had the upstream to itself for 5s has not stalled")
+		}
+	})
+}

@@ -34,7 +34,8 @@ type Permit struct {
 	excluded  time.Duration // from its latency
 	pending   bool          // the bucket is adaptive, and the work is not done
 	scouting  bool          // it passed a full window
-	borrowed  bool          // it has a place that a stalled kind holds too
+	lender    *Permit       // if it has a place that troubled kinds hold too, their oldest
+	finished  time.Time     // when its work was done
 	lingering bool          // its table's place outlasts it
 	released  bool
 }
@@ -55,7 +56,7 @@ func (p *Permit) Answered(s Signal) {
 	switch s {
 	case Created:
 		// A borrowed place may have spent its time behind the kind that lent it.
-		if latency := p.latencyLocked(now); !p.borrowed || latency <= b.settings.Target {
+		if latency := p.latencyLocked(now); p.lender == nil || latency <= b.settings.Target {
 			b.window.observe(p, now, b.schedule.expects(now) && b.queue.waiting == 0)
 			p.kind.measure(latency)
 		}
@@ -79,6 +80,18 @@ func (p *Permit) Exclude(d time.Duration) {
 }
 
 func (p *Permit) latencyLocked(now time.Time) time.Duration { return now.Sub(p.granted) - p.excluded }
+
+// silenceLocked returns for how long its work has been under way. The time does not count
+// in which that may have waited behind its lender's.
+func (p *Permit) silenceLocked(now time.Time) time.Duration {
+	switch {
+	case p.lender == nil:
+		return now.Sub(p.granted)
+	case p.lender.pending:
+		return 0
+	}
+	return now.Sub(p.lender.finished)
+}
 
 // Failing reports whether the permit's kind had been failing when it was granted.
 func (p *Permit) Failing() bool { return p.failing }
@@ -173,7 +186,7 @@ func (p *Permit) finishLocked(now time.Time) {
 	if !p.lingering {
 		k.table.taken--
 	}
-	p.kind, p.pending = nil, false
+	p.kind, p.lender, p.pending, p.finished = nil, nil, false, now
 	b.assessLocked(k.table, now)
 	b.queue.catalog.drop(k)
 }
