@@ -26,7 +26,8 @@ type attempt struct {
 	info     atomic.Pointer[Permit] // but for what the writer knows
 	first    Permit                 // what info points to, until a trade
 	place    inflight.Place
-	parked   atomic.Bool // it is taken to be waiting for news
+	parked   atomic.Bool               // it is taken to be waiting for news
+	sent     atomic.Pointer[time.Time] // set only for a poll or a stream
 
 	out    *http.Request // the client's, in the attempt's context
 	cancel context.CancelFunc

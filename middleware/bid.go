@@ -158,6 +158,9 @@ func (a *attempt) conclude(answer protocol.Answer, lesson protocol.Lesson) (exis
 		b.report(Outcome{Status: answer.Status, Excused: a.excused(answer, lesson)})
 		r.entry.Forget()
 	default:
+		if time.Since(a.first.Since) >= hangsAfter { // a token may have expired over its snapshot
+			signal = admission.Overloaded
+		}
 		b.report(Outcome{Status: answer.Status})
 		b.member.Reject()
 	}

@@ -45,6 +45,22 @@ func TestFailedProbeRefusesTheClient(t *testing.T) {
 	})
 }
 
+func TestASnapshotThatFailedIsFoundOutBeforeItsShapeIsRemoved(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.upstream.setIntercept(func(w http.ResponseWriter, req *http.Request) bool {
+			w.Header().Set("Electric-Handle", "failed")
+			w.Header().Set("Electric-Offset", "0_inf")
+			if req.URL.Query().Get("offset") != "now" {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+			return true
+		})
+		wantOutcome(t, "503 initial upstream", r.get("table=t&offset=0_0&handle=dead"))
+		equal(t, "shapes that are ready", r.Status().Shapes, 0)
+		equal(t, "reads of the new log", r.upstream.count("offset=0_inf"), 1)
+	})
+}
+
 func TestProbeAsksOnlyWhetherTheShapeExists(t *testing.T) {
 	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
 		var seen []string

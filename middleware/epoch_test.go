@@ -2,7 +2,6 @@ package middleware_test
 
 import (
 	"fmt"
-	"net/http"
 	"testing"
 	"time"
 
@@ -44,27 +43,6 @@ func TestOneShapeLostAgainAndAgainStartsNoEpoch(t *testing.T) {
 			r.upstream.loseShapes()
 		}
 		equal(t, "epoch", r.Status().Epoch, 0)
-	})
-}
-
-func TestAnEpochCallsOffThePollsThatOutlivedADroppedConnection(t *testing.T) {
-	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
-		r.crowd(3, "table=t#&offset=-1")
-		older := r.start("table=t0&offset=0_0&handle=t0-0&live")
-		time.Sleep(time.Second)
-		r.upstream.setIntercept(func(w http.ResponseWriter, req *http.Request) bool {
-			r.upstream.setIntercept(nil)
-			return badGateway(w, req)
-		})
-		wantOutcome(t, "200", r.get("table=t1&offset=0_0&handle=t1-0"))
-		time.Sleep(time.Second)
-		newer := r.start("table=t2&offset=0_0&handle=t2-0&live")
-		time.Sleep(time.Second)
-
-		r.upstream.loseShapes()
-		r.StartEpoch("test")
-		wantOutcome(t, "409", older)
-		wantOutcome(t, "200", newer)
 	})
 }
 

@@ -3,6 +3,8 @@ package middleware
 import (
 	"context"
 	"time"
+
+	"github.com/gatekeeper/gatekeeper/middleware/internal/upstream"
 )
 
 // A Fault is a way in which a request can fail to get its answer from the upstream.
@@ -70,6 +72,19 @@ func NotBefore(ctx context.Context) time.Time {
 		return doubted
 	}
 	return a.request.notBefore
+}
+
+// Expected returns how many requests wait at the gate, and may be sent as soon as the one
+// with that context and those beside it have their answers. A proxy can connect for them
+// meanwhile.
+func Expected(ctx context.Context) int {
+	a := attemptOf(ctx)
+	if a == nil || a.bid == nil {
+		return 0
+	}
+	i := a.instance
+	out := max(i.Checks.Out(), i.initial.Stats().Pending, 1)
+	return max(min(i.flights.Len()-out, upstream.Growth*out), 0)
 }
 
 func attemptOf(ctx context.Context) *attempt {

@@ -93,20 +93,10 @@ func (i *instance) changed(before, after upstream.State) {
 	}
 	switch {
 	case wasReadOnly && after.Health == protocol.Up:
-		i.recallPolls(time.Now())
-	case after.Epoch != before.Epoch: // the start may have been over before a health check arrived
-		i.recallPolls(i.Faulted())
-	}
-}
-
-// recallPolls calls off the polls that were sent by the given time, for an instance that has
-// become active since. It may have dropped shapes, and does not tell the polls that are
-// parked on those.
-func (i *instance) recallPolls(sentBy time.Time) {
-	for _, a := range i.gate.holders.All() {
-		if a.instance == i && a.request.shape.Lasting && a.request.guarded && !a.first.Since.After(sentBy) {
-			a.recall()
-		}
+		i.recallPolls()
+	case after.Drops != before.Drops && i.restarted(after.Drops):
+		i.Restarted(after.Drops)
+		i.recallPolls()
 	}
 }
 

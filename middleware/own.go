@@ -28,7 +28,7 @@ var errPlaced = errors.New("the resource has been lost or doubted")
 
 // template must be called on the request's goroutine, or in [attempt.whileOpen].
 func (r *request) template() *template {
-	t := &template{probe: r.probeRequest(r.route.detach(r.in.Context()), ""), next: r.next, shape: r.shape}
+	t := &template{probe: r.probeRequest(r.route.detach(r.in.Context()), r.probeQuery("")), next: r.next, shape: r.shape}
 	t.route.set(t.probe)
 	return t
 }

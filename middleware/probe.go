@@ -21,23 +21,17 @@ import (
 func (a *attempt) probe() (_ decision, final bool) {
 	r := a.request
 	o := new(outcome)
-	d := a.exchange(o, func() { a.ask(o, r.shape.Handle) })
+	d := a.exchange(o, func() { a.ask(o, r.probeQuery(r.shape.Handle)) })
 	if d.step == deliver && o.lesson.Verdict == protocol.Exists && o.lesson.Handle != "" && !a.survived(o.lesson.Handle) {
-		// A probe succeeds even if the snapshot failed, and a client's handle can make
-		// it return early. A second, with no handle, must name the same one.
 		a.mismatched(o.lesson.Handle)
-		if r.shape.Tentative {
-			return d, false // the client's own request is just that
-		}
 		if a.mustYield() {
 			a.permit.Answered(admission.Overloaded)
 			a.failed = true
 			return decision{step: resolveAgain}, true
 		}
-		if r.entry.Outdated() { // as by the start that the first probe waited for; the second is news
-			r.entry = r.instance.Resolve(r.shape.Key)
+		if d = a.verify(o); r.shape.Tentative && d.step == deliver && o.lesson.Handle == a.bid.created {
+			return d, false // the client's own request is as quick as a probe
 		}
-		d = a.exchange(o, func() { a.ask(o, "") })
 	}
 
 	switch {
@@ -65,20 +59,34 @@ func (a *attempt) probe() (_ decision, final bool) {
 	return d, true
 }
 
-// mustYield reports whether the second probe is to wait for another permit. After a long
-// silence the snapshot may well have timed out. The probe would then start it again, and
+// verify finds out whether the creation whose handle o names has succeeded, which a probe
+// does not show. It reads the end of the new log, if there is one, and leaves the last answer in o.
+func (a *attempt) verify(o *outcome) decision {
+	r, p := a.request, a.request.gate.opts.Protocol
+	if page := p.Page(o.answer); page.Handle != "" {
+		d := a.exchange(o, func() { a.ask(o, p.Confirm(r.in, page.Handle, page.End)) })
+		if d.step != deliver || o.lesson.Verdict != protocol.Moved {
+			return d
+		}
+		// The read has started the creation again, and that work needs the permit too.
+	}
+	return a.exchange(o, func() { a.ask(o, r.probeQuery("")) })
+}
+
+// mustYield reports whether a creation is to wait for another permit to be verified. After a
+// long silence its snapshot may well have timed out. To ask would then start it again, and
 // hold a database connection for as long again, beyond its table's share.
 func (a *attempt) mustYield() bool {
 	silence := time.Since(a.first.Since)
 	if a.first.Class != admission.Initial {
 		return silence >= overdueAfter
 	}
-	return silence >= 2*overdueAfter && a.permit.OverShare()
+	return silence >= hangsAfter && a.permit.OverShare()
 }
 
-// ask probes, with handle unless that is empty. A probe that seems to be lost is sent once
-// more, since it is the gate that has put it in its client's way.
-func (a *attempt) ask(o *outcome, handle string) {
+// ask sends a probe with that query. One that seems to be lost is sent once more, since it
+// is the gate that has put it in its client's way.
+func (a *attempt) ask(o *outcome, rawQuery string) {
 	r := a.request
 	ctx, endSpan := r.gate.traceProbe(a.out.Context())
 	defer endSpan(o)
@@ -87,14 +95,18 @@ func (a *attempt) ask(o *outcome, handle string) {
 	if a.bid != nil {
 		patience = lostAfter
 	}
-	answer, lost := a.sendProbe(ctx, handle, patience)
+	doubted := a.instance.State().Doubted
+	answer, lost := a.sendProbe(ctx, rawQuery, patience)
 	if lost {
 		r.delayed = true
-		answer, _ = a.sendProbe(ctx, handle, never)
+		answer, _ = a.sendProbe(ctx, rawQuery, never)
 	}
 	o.probe, o.repeatable, o.fault, o.aborted = true, true, a.fault, answer.Status == 0
 	o.sent, o.err = a.writer.Progress(), ctx.Err()
 	if (o.fault == 0 || o.fault == TimedOut) && o.err == nil { // or else the handler was silent
+		if r.entry.Outdated() && a.instance.State().Doubted.Equal(doubted) { // the answer is news all the same
+			r.entry = a.instance.Resolve(r.shape.Key)
+		}
 		a.read(o, answer)
 		a.instance.Answered(r.entry, answer, o.lesson.Verdict)
 		r.party.probed(answer)
@@ -102,7 +114,7 @@ func (a *attempt) ask(o *outcome, handle string) {
 }
 
 // sendProbe calls the probe off if it has had no answer within patience.
-func (a *attempt) sendProbe(ctx context.Context, handle string, patience time.Duration) (_ protocol.Answer, lost bool) {
+func (a *attempt) sendProbe(ctx context.Context, rawQuery string, patience time.Duration) (_ protocol.Answer, lost bool) {
 	r := a.request
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -110,19 +122,27 @@ func (a *attempt) sendProbe(ctx context.Context, handle string, patience time.Du
 
 	a.fault = 0
 	r.sending()
-	answer := response.Record(a.instance.handler(r), r.probeRequest(ctx, handle))
+	answer := response.Record(a.instance.handler(r), r.probeRequest(ctx, rawQuery))
 	r.route.rewind()
 	return answer, !timer.Stop()
 }
 
-// probeRequest returns the probe for r's resource, with r's credentials.
-func (r *request) probeRequest(ctx context.Context, handle string) *http.Request {
+// probeQuery returns the query of a new probe, which carries handle unless that is empty.
+func (r *request) probeQuery(handle string) string {
+	p := r.gate.opts.Protocol
+	_, rawQuery := p.Probe(r.in)
+	if handle == "" {
+		return rawQuery
+	}
+	return p.Check(rawQuery, handle)
+}
+
+// probeRequest returns a probe with that query, and with r's credentials.
+func (r *request) probeRequest(ctx context.Context, rawQuery string) *http.Request {
 	opts := &r.gate.opts
 	probe := r.in.Clone(ctx)
-	probe.Method, probe.URL.RawQuery = opts.Protocol.Probe(r.in)
-	if handle != "" {
-		probe.URL.RawQuery = opts.Protocol.Check(probe.URL.RawQuery, handle)
-	}
+	probe.Method, _ = opts.Protocol.Probe(r.in)
+	probe.URL.RawQuery = rawQuery
 	probe.RequestURI = probe.URL.RequestURI()
 	probe.Body, probe.GetBody, probe.ContentLength, probe.TransferEncoding, probe.Trailer = http.NoBody, nil, 0, nil, nil
 	probe.Form, probe.PostForm, probe.MultipartForm = nil, nil, nil

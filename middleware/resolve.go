@@ -64,7 +64,7 @@ func (l learned) noteFault(a *attempt, o *outcome) {
 	}
 	if o.fault == Cut || o.fault == Stale {
 		a.bid.endCheck(upstream.Dropped)
-		a.instance.Recheck() // it may have restarted behind an open port, and be starting still
+		a.instance.Dropped() // it may have restarted behind an open port, and be starting still
 	}
 }
 

@@ -85,6 +85,9 @@ func (a *attempt) forward(o *outcome) {
 	r := a.request
 	a.fault = 0
 	r.sending()
+	if r.shape.Lasting {
+		a.sent.Store(new(time.Now()))
+	}
 	o.aborted = response.Call(a.instance.handler(r), &a.writer, a.out)
 	a.writer.AwaitHijacked(o.aborted)
 	if o.fault, o.err = a.fault, a.out.Context().Err(); !o.aborted && o.fault == 0 && o.err == nil {
@@ -132,7 +135,7 @@ func (a *attempt) examine(o *outcome) {
 		r.need.Create = o.readOnly
 		if read && o.answer.Unavailable() && o.repeatable {
 			r.entry.Doubt() // it is how a balancer that has other backends tells of a cut
-			u.Recheck()
+			u.Dropped()
 			o.outage = true
 		}
 	}

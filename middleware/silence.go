@@ -10,6 +10,8 @@ const (
 	// overdueAfter is how long a request that should be prompt may go without an answer.
 	// For the leader of a creation, another request is then sent beside it.
 	overdueAfter = 5 * time.Second
+	// hangsAfter is how long a creation may before its snapshot is suspected of hanging.
+	hangsAfter = 10 * time.Second
 	// lostAfter is how long the probe of a creation may, which waits for a snapshot.
 	lostAfter = 20 * time.Second
 )

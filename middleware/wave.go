@@ -39,7 +39,7 @@ func (a *attempt) joinWave(o *outcome) (ok bool) {
 // park or be slow. It reports whether that is to follow.
 func (a *attempt) scout(o *outcome) bool {
 	r := a.request
-	a.ask(o, r.shape.Handle)
+	a.ask(o, r.probeQuery(r.shape.Handle))
 	if o.answer.Status == 0 {
 		return false
 	}

@@ -40,11 +40,24 @@ func (p *Proxy) dialDirect(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newConn(l), nil
+}
+
+func newConn(l *link) *conn {
 	c := &conn{link: l}
 	if socket, ok := l.socket.(syscall.Conn); ok {
 		c.raw, _ = socket.SyscallConn()
 	}
-	return c, nil
+	return c
+}
+
+// takeTickets reads the TLS session tickets that may have come on a connection which has
+// not been used, and reports false if anything else has come.
+func (c *conn) takeTickets() bool {
+	c.deadline = time.Now().Add(time.Millisecond)
+	_ = c.SetReadDeadline(c.deadline) // on a closed connection, the read fails too
+	_, err := c.Conn.Read(make([]byte, 1))
+	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // interrupt fails the read or write that is under way.

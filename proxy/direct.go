@@ -30,9 +30,12 @@ var (
 
 // serveDirect forwards a GET or HEAD that has no body.
 func (p *Proxy) serveDirect(w http.ResponseWriter, r *http.Request, path string) {
-	c, reused := p.direct.get(p.notBefore(r))
+	notBefore := p.notBefore(r)
+	c := p.idleConn(notBefore)
+	p.connectAhead(r, notBefore)
 	for {
 		var err error
+		reused := c != nil
 		if !reused {
 			c, err = p.dialDirect(r.Context())
 		}
@@ -43,13 +46,13 @@ func (p *Proxy) serveDirect(w http.ResponseWriter, r *http.Request, path string)
 		case err == nil:
 			return
 		case errors.Is(err, errUnusable):
-			c, reused = p.direct.get(p.notBefore(r))
+			c = p.idleConn(p.notBefore(r))
 		default:
 			if err = resend(r, err); err != nil {
 				fail(w, r, err)
 				return
 			}
-			reused = false
+			c = nil
 		}
 	}
 }

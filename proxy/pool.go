@@ -41,6 +41,14 @@ func (p *pool[C]) get(notBefore time.Time) (c C, ok bool) {
 	return e.conn, ok
 }
 
+// countSince counts the connections that have become idle at t or later.
+func (p *pool[C]) countSince(t time.Time) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	first, _ := slices.BinarySearchFunc(p.idle, t, func(e idleConn[C], t time.Time) int { return e.since.Compare(t) })
+	return len(p.idle) - first
+}
+
 // closeOne closes an idle connection, and reports whether there was one.
 func (p *pool[C]) closeOne() bool {
 	e, ok := p.pop()

@@ -74,6 +74,7 @@ type Proxy struct {
 	addresses   *addressBook
 	roundTrip   roundTrip
 	direct      pool[*conn]
+	spares      *spares
 	general     pool[*clientConn]
 	transport   *http.Transport // makes the general path's connections, and pools none
 	dialLog     rate.Sometimes
@@ -105,6 +106,7 @@ func New(opts Options) (*Proxy, error) {
 		addresses: &addressBook{host: u.Hostname(), port: cmp.Or(u.Port(), defaultPort(u.Scheme)), lookup: lookup, logger: opts.Logger},
 		basePath:  strings.TrimRight(u.EscapedPath(), "/"),
 		direct:    pool[*conn]{maxIdleTime: directIdleTime},
+		spares:    newSpares(),
 		general:   pool[*clientConn]{maxIdleTime: generalIdleTime},
 		dialLog:   rate.Sometimes{Interval: 10 * time.Second},
 	}
@@ -115,7 +117,7 @@ func New(opts Options) (*Proxy, error) {
 		p.tls.ClientSessionCache = cmp.Or(p.tls.ClientSessionCache, tls.NewLRUClientSessionCache(0))
 	}
 	p.transport = newTransport(opts.ResponseTimeout)
-	p.leaveBudget = opts.Budget.OnShortage(func() bool { return p.general.closeOne() || p.direct.closeOne() })
+	p.leaveBudget = opts.Budget.OnShortage(func() bool { return p.spares.closeOne() || p.general.closeOne() || p.direct.closeOne() })
 	return p, nil
 }
 
@@ -141,6 +143,8 @@ func (*Proxy) Forwards() {}
 func (p *Proxy) Close() {
 	p.closed.Store(true)
 	p.leaveBudget()
+	p.spares.stop()
+	p.spares.close()
 	p.direct.close()
 	p.general.close()
 }

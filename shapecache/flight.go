@@ -83,6 +83,13 @@ func (fs *Flights) Join(key Key, maxFollowers int, wake func()) *Member {
 	return m
 }
 
+// Len counts the flights.
+func (fs *Flights) Len() int {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	return len(fs.flights)
+}
+
 // Followers counts the members that are [Following].
 func (fs *Flights) Followers() int {
 	fs.mu.Lock()

@@ -26,6 +26,10 @@ func TestSparedClientsAreNoWorseOffThanWithNoGate(t *testing.T) {
 				atMost(t, "epochs", got.epochs, 1)
 			case "hanging":
 				atMost(t, "epochs", got.epochs, 1)
+			case "failing":
+				// The read that finds a shape gone starts it again, with a stale handle but under a permit.
+				atMost(t, "epochs", got.epochs, 0)
+				atMost(t, "snapshots pending at once", got.PeakPending, admission.DefaultLimits().InitialMin)
 			case "cuts":
 				atMost(t, "the p99 of the time to sync", got.P99, harm.Allowance(direct.P99, c.roundTrip))
 				fallthrough

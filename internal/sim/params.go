@@ -94,6 +94,9 @@ type request struct {
 func (r request) fromStart() bool { return r.offset == "-1" }
 func (r request) fromNow() bool   { return r.offset == "now" }
 
+// withinSnapshot reports whether the request asks for a later chunk of the snapshot.
+func (r request) withinSnapshot() bool { return r.lsn == 0 && r.offset != "0_inf" }
+
 // invalid names the field that makes a request a 400.
 type invalid struct{ field, problem string }
 

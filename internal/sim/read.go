@@ -32,7 +32,9 @@ func (x *exchange) serve() {
 	case x.live && x.seen == len(log.writes):
 		x.servePoll(log)
 	default:
-		x.wait(x.shape.written, readerWait)
+		if x.withinSnapshot() {
+			x.wait(x.shape.written, readerWait)
+		}
 		x.serveLog(x.seen, x.state(x.shape))
 	}
 	x.spoilBody()

@@ -113,7 +113,7 @@ func TestMatchesWithNoBacklogPayForNoHerd(t *testing.T) {
 			free++
 		}
 	}
-	if free > 2*growth {
-		t.Errorf("%d checks of a herd went free, want at most %d", free, 2*growth)
+	if free > 2*Growth {
+		t.Errorf("%d checks of a herd went free, want at most %d", free, 2*Growth)
 	}
 }

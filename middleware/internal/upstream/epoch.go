@@ -37,27 +37,44 @@ func (u *Upstream) Lost(e shapecache.Entry) {
 		case e.Inherited():
 			s.declareEpoch()
 		case u.losses.add(e.Key(), u.served.Load()):
-			u.suspectLocked(s, CauseSurprises)
+			u.doubtLocked(s, s.unlessDeclared(CauseSurprises))
 			s.declareEpoch()
 		}
 	})
 }
 
-// doubtLocked withdraws all trust, in resources and in what paces their requests.
+// Restarted is for an upstream that has dropped most of its connections, and is active
+// again. It doubts every resource, unless that has been done since or the drops are few.
+func (u *Upstream) Restarted(drops Drops) {
+	u.change(func(s *State) {
+		if drops.Count >= lossCount && s.Doubted.Before(drops.Since) {
+			u.distrustLocked(s, CauseUnreachable)
+		}
+	})
+}
+
+// doubtLocked withdraws all trust, also in the requests under way and in their connections.
 func (u *Upstream) doubtLocked(s *State, cause string) {
-	s.Doubted, s.suspicion, u.losses = time.Now(), cause, nil
+	s.Doubted = time.Now()
+	u.distrustLocked(s, cause)
+}
+
+// distrustLocked withdraws the trust in resources, and in what paces their requests. That is
+// enough for an instance that has become active, whose answers from now on are right.
+func (u *Upstream) distrustLocked(s *State, cause string) {
+	s.suspicion, u.losses = cause, nil
 	u.Checks.reset()
 	u.cache.Doubt()
 	u.Wave.reset()
 }
 
-// suspectLocked is doubtLocked for a sign of losses. An instance that becomes active gives
-// several such signs before its health shows it, and they make one epoch.
-func (u *Upstream) suspectLocked(s *State, cause string) {
+// unlessDeclared returns cause, or nothing if the present start has had its epoch. An
+// instance that becomes active gives several signs of losses before its health shows it.
+func (s *State) unlessDeclared(cause string) string {
 	if s.Health == protocol.ReadOnly && !s.EpochStarted.Before(s.Since) {
-		cause = ""
+		return ""
 	}
-	u.doubtLocked(s, cause)
+	return cause
 }
 
 // declareEpoch starts at most one epoch for each doubt.

@@ -12,6 +12,9 @@ const (
 	checkTimeout = 3 * time.Second
 	// watchInterval is how often a watched upstream is checked when all is well.
 	watchInterval = 2 * time.Second
+	// inTransit is how many round trips a request may need to reach the upstream, on a
+	// new connection with TLS.
+	inTransit = 4
 )
 
 // What a [Target] returns in place of an answer.
@@ -33,6 +36,7 @@ type health struct {
 	again   bool   // another is to follow it
 	checked time.Time
 	faulted time.Time // when the upstream was last down, or dropped a connection
+	drops   Drops     // since a check last found it active
 	// passed says that the target has answered well before, so that a 404 or a 500
 	// from it is news.
 	passed      bool
@@ -48,6 +52,7 @@ type health struct {
 }
 
 type check struct {
+	began    time.Time
 	stop     context.CancelFunc
 	judged   chan struct{} // closed when the state shows the result
 	returned chan struct{} // closed when the target has returned
@@ -73,20 +78,18 @@ func (u *Upstream) Refresh(age time.Duration) {
 	}
 }
 
-// Recheck is for a dropped connection. It starts a check now, or as soon as the one under
-// way has ended, and does not wait.
-func (u *Upstream) Recheck() {
+// Dropped notes that a connection has been dropped. It starts a check now, or as soon as
+// the one under way has ended, and does not wait.
+func (u *Upstream) Dropped() {
+	h := &u.health
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.health.again, u.health.faulted = u.health.running != nil, time.Now()
+	h.again, h.faulted = h.running != nil, time.Now()
+	if h.drops.Count == 0 {
+		h.drops.Since = h.faulted
+	}
+	h.drops.Count++
 	u.checkLocked()
-}
-
-// Faulted returns when the upstream was last down, or dropped a connection.
-func (u *Upstream) Faulted() time.Time {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.health.faulted
 }
 
 // Watch checks at intervals until ctx ends. Each time it asks current which
@@ -143,8 +146,8 @@ func (u *Upstream) checkLocked() *check {
 		return h.running
 	}
 	ctx, stop := context.WithTimeout(context.Background(), checkTimeout)
-	c := &check{stop: stop, judged: make(chan struct{}), returned: make(chan struct{})}
-	h.running, h.checked = c, time.Now()
+	c := &check{began: time.Now(), stop: stop, judged: make(chan struct{}), returned: make(chan struct{})}
+	h.running, h.checked = c, c.began
 	served := h.served
 	h.served = u.served.Load()
 	inTime := context.AfterFunc(ctx, func() {
@@ -188,7 +191,11 @@ func (u *Upstream) judgeLocked(s *State, c *check, served uint64, a protocol.Ans
 	switch {
 	case found != protocol.Down:
 		if s.Health == protocol.ReadOnly && found == protocol.Up { // only now does it drop what it cannot keep
-			u.suspectLocked(s, CauseUnhealthy)
+			u.distrustLocked(s, s.unlessDeclared(CauseUnhealthy))
+		}
+		if found == protocol.Up && h.drops.Count > 0 && !h.again {
+			s.Drops = Drops{h.drops.Count, h.drops.Since.Add(-inTransit * time.Since(c.began))}
+			h.drops = Drops{}
 		}
 		h.passed, s.overruled = h.passed || !a.Unserved(), false
 		s.Health, s.Holding = found, false

@@ -35,6 +35,8 @@ type State struct {
 	// Doubted is when all resources were last doubted. Connections from before
 	// may lead to another instance.
 	Doubted time.Time
+	// Drops are the last that a check has followed and found the upstream active.
+	Drops Drops
 
 	Epoch        uint64
 	EpochCause   string
@@ -44,6 +46,13 @@ type State struct {
 	suspicion string
 	// overruled says that the health check has failed while requests succeeded.
 	overruled bool
+}
+
+// Drops are connections that the upstream has dropped, perhaps because it has restarted.
+type Drops struct {
+	Count int
+	// Since is a time such that requests which were sent before it had arrived by the first.
+	Since time.Time
 }
 
 // An Upstream is safe for concurrent use. It runs a goroutine only for the length

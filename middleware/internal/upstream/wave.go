@@ -140,7 +140,7 @@ func (p *Pass) End(confirmed bool) {
 	// The answer says nothing of what may have set off reads that came after it was
 	// asked for. Those only keep up their steady flow.
 	if vouched := before - len(w.trusted); confirmed && vouched > 0 {
-		w.flow, wide = before+vouched/4, len(w.trusted)+growth*vouched
+		w.flow, wide = before+vouched/4, len(w.trusted)+Growth*vouched
 	} else {
 		w.flow = max(w.flow, before)
 	}

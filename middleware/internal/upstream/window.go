@@ -2,10 +2,10 @@ package upstream
 
 import "container/list"
 
-// growth is how many checks one match pays for. A round trip therefore multiplies
+// Growth is how many checks one match pays for. A round trip therefore multiplies
 // a window by one more than that, and where losses are random a round meets about
 // that many before it stops.
-const growth = 8
+const Growth = 8
 
 // A Result is what a check has shown.
 type Result uint8
@@ -41,7 +41,7 @@ type slot struct {
 }
 
 func (w *window) open() bool {
-	return w.suspects < growth && w.out*(1+w.suspects) < growth*w.matches
+	return w.suspects < Growth && w.out*(1+w.suspects) < Growth*w.matches
 }
 
 func (w *window) take(s *slot) {
@@ -69,7 +69,7 @@ func (w *window) free(s *slot, r Result, backlog bool) {
 	case Mismatched:
 		w.matches, w.losses = 0, w.losses+1
 	case Dropped: // a few are routine, but many are a restart
-		w.matches = max(0, w.matches-growth)
+		w.matches = max(0, w.matches-Growth)
 	}
 	if !backlog {
 		w.matches = min(w.matches, w.out+1)
