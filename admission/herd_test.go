@@ -63,6 +63,7 @@ func (h herd) run(t *testing.T) outcome {
 				return
 			}
 			defer p.Release()
+			p.Travel(2 * h.distance)
 			time.Sleep(h.distance / 2)
 			db.run(task.work)
 			time.Sleep(h.distance * 3 / 2)

@@ -32,6 +32,7 @@ type Permit struct {
 	client    *client // until then too, if it waited
 	running   link[*Permit]
 	excluded  time.Duration // from its latency
+	travel    time.Duration // the part of its latency that is distance
 	pending   bool          // the bucket is adaptive, and the work is not done
 	scouting  bool          // it passed a full window
 	lender    *Permit       // if it has a place that troubled kinds hold too, their oldest
@@ -77,6 +78,14 @@ func (p *Permit) Exclude(d time.Duration) {
 	p.bucket.mu.Lock()
 	defer p.bucket.mu.Unlock()
 	p.excluded += d
+}
+
+// Travel notes that d of the permit's latency is spent on the way, and not at whatever the
+// bucket protects. The window must be larger by that share to keep it as busy.
+func (p *Permit) Travel(d time.Duration) {
+	p.bucket.mu.Lock()
+	defer p.bucket.mu.Unlock()
+	p.travel += d
 }
 
 func (p *Permit) latencyLocked(now time.Time) time.Duration { return now.Sub(p.granted) - p.excluded }

@@ -13,6 +13,8 @@ const (
 	// headroom is the window over the upstream's capacity, once that is known. The
 	// excess keeps the upstream busy, and shows when the capacity rises.
 	headroom = 1.3
+	// maxStretch is how many times its floor the window may reach in one round, for distance.
+	maxStretch = 4
 )
 
 // A window is the adaptive limit. While answers come as quickly as they did at the
@@ -91,13 +93,19 @@ func (w *window) observe(p *Permit, now time.Time, absent bool) {
 	if slowdown := u.certainSlowdown(); slowdown >= unsaturated && (!absent || queued > w.target) {
 		goal = u.among.mean() / slowdown * min(headroom, 1+w.target.Seconds()/latency.Seconds())
 	}
+	step := w.step(latency)
+	// The floor is meant for the upstream, and part of the window is only on its way there.
+	stretch := min(latency.Seconds()/max(latency-p.travel, time.Microsecond).Seconds(), maxStretch)
+	if goal = max(goal, w.floor*stretch); w.size < w.floor*stretch {
+		step = max(step, stretch-1)
+	}
 	switch {
 	case goal < w.size:
 		// Where costs vary, a window that admits nobody would hear only from the
 		// slowest jobs, and shrink further on their word.
 		w.resize(max(goal, w.size-1/(1+4*u.noise.variance)))
 	case !w.pressed.Before(p.granted):
-		w.resize(min(goal, w.size+w.step(latency)))
+		w.resize(min(goal, w.size+step))
 	}
 }
 

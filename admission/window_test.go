@@ -161,3 +161,11 @@ func TestTimeThatIsExcludedDoesNotMoveTheWindow(t *testing.T) {
 		t.Errorf("window = %d with no delay, %d with one, and %d with one that is excluded", calm, delayed, excused)
 	}
 }
+
+func TestRequestsOnTheirWayDoNotCountTowardsTheFloor(t *testing.T) {
+	// The first find their work done, so the others seem to have queued.
+	all := append(tasks(20, task{table: "t"}), tasks(200, task{table: "t", work: 140 * ms})...)
+	if out := play(t, herd{tasks: all, pool: 16, distance: 250 * ms}); out.took > 3500*ms {
+		t.Errorf("done after %v, want at most 3.5s", out.took)
+	}
+}

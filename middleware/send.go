@@ -58,6 +58,9 @@ func (a *attempt) guard() decision {
 func (a *attempt) exchange(o *outcome, send func()) decision {
 	for r := a.request; ; a.writer.Discard() {
 		*o = outcome{}
+		if a.bid != nil {
+			a.permit.Travel(a.instance.RoundTrip())
+		}
 		send()
 		r.delayed = r.delayed || !deniesAccess(o.answer.Status)
 		a.examine(o)

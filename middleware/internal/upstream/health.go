@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -37,6 +38,8 @@ type health struct {
 	checked time.Time
 	faulted time.Time // when the upstream was last down, or dropped a connection
 	drops   Drops     // since a check last found it active
+	// quickest is the least time in which a check has passed, or zero.
+	quickest time.Duration
 	// passed says that the target has answered well before, so that a 404 or a 500
 	// from it is news.
 	passed      bool
@@ -90,6 +93,13 @@ func (u *Upstream) Dropped() {
 	}
 	h.drops.Count++
 	u.checkLocked()
+}
+
+// RoundTrip returns how far away the upstream is, or zero if no check has shown that.
+func (u *Upstream) RoundTrip() time.Duration {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.health.quickest
 }
 
 // Watch checks at intervals until ctx ends. Each time it asks current which
@@ -197,6 +207,7 @@ func (u *Upstream) judgeLocked(s *State, c *check, served uint64, a protocol.Ans
 			s.Drops = Drops{h.drops.Count, h.drops.Since.Add(-inTransit * time.Since(c.began))}
 			h.drops = Drops{}
 		}
+		h.quickest = min(cmp.Or(h.quickest, checkTimeout), max(time.Since(c.began), time.Nanosecond))
 		h.passed, s.overruled = h.passed || !a.Unserved(), false
 		s.Health, s.Holding = found, false
 	case s.overruled && !h.unreachable:
