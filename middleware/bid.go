@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"crypto/rand"
 	"net/http"
 	"time"
@@ -132,6 +133,7 @@ func (a *attempt) conclude(answer protocol.Answer, lesson protocol.Lesson) (exis
 	b.concluded = true
 	defer b.member.Leave()
 	defer b.endSupport()
+	lesson.Handle = cmp.Or(lesson.Handle, b.created)
 	if lesson.Verdict == protocol.Exists && b.created != "" && lesson.Handle != b.created {
 		answer.Status, lesson.Verdict = http.StatusServiceUnavailable, protocol.Gone // the first handle is dead already
 	}

@@ -45,6 +45,30 @@ func TestFailedProbeRefusesTheClient(t *testing.T) {
 	})
 }
 
+func TestRequestsThatHangHoldUpTheirShapeOnlyBriefly(t *testing.T) {
+	for _, line := range []string{"table=t&offset=-1", "table=t&offset=0_0&handle=t-0"} {
+		bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+			r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool {
+				return req.URL.Query().Has("secret") && !sleep(req, time.Hour)
+			})
+			hung := r.crowd(10, line+"&secret=#")
+			time.Sleep(6 * time.Second)
+			sound := r.crowd(5, line)
+			wantOutcome(t, "200", sound...)
+			equal(t, "time for the others", slowest(sound), 4*time.Second)
+			slowest(hung)
+		})
+	}
+}
+
+func TestAReadOfTheNewLogNeedNotRepeatItsHandle(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool { return req.URL.Query().Get("handle") == "t-0" })
+		wantOutcome(t, "409", r.get("table=t&offset=0_0&handle=dead"))
+		equal(t, "shapes that are ready", r.Status().Shapes, 1)
+	})
+}
+
 func TestASnapshotThatFailedIsFoundOutBeforeItsShapeIsRemoved(t *testing.T) {
 	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
 		r.upstream.setIntercept(func(w http.ResponseWriter, req *http.Request) bool {
@@ -181,7 +205,7 @@ func TestADeletedShapeNeedsAPermitHoweverItWasNamed(t *testing.T) {
 }
 
 func TestAProbeThatIsLostOrStallsStrandsNobody(t *testing.T) {
-	for name, want := range map[string]time.Duration{"lost": 20 * time.Second, "stalls": time.Second} {
+	for name, want := range map[string]time.Duration{"lost": 5 * time.Second, "stalls": time.Second} {
 		bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
 			r.upstream.setIntercept(func(w http.ResponseWriter, req *http.Request) bool {
 				if r.upstream.count("offset=now") > 1 || !strings.Contains(req.URL.RawQuery, "offset=now") {

@@ -76,10 +76,11 @@ func NotBefore(ctx context.Context) time.Time {
 
 // Expected returns how many requests wait at the gate, and may be sent as soon as the one
 // with that context and those beside it have their answers. A proxy can connect for them
-// meanwhile.
+// meanwhile. It returns 0 where the upstream is too near for that to pay.
 func Expected(ctx context.Context) int {
+	const near = 10 * time.Millisecond
 	a := attemptOf(ctx)
-	if a == nil || a.bid == nil {
+	if a == nil || a.bid == nil || a.instance.RoundTrip() < near {
 		return 0
 	}
 	i := a.instance

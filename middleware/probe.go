@@ -84,22 +84,18 @@ func (a *attempt) mustYield() bool {
 	return silence >= hangsAfter && a.permit.OverShare()
 }
 
-// ask sends a probe with that query. One that seems to be lost is sent once more, since it
-// is the gate that has put it in its client's way.
+// ask sends a probe with that query. One that seems to be lost is sent again, twice at most,
+// since it is the gate that has put it in its client's way.
 func (a *attempt) ask(o *outcome, rawQuery string) {
 	r := a.request
 	ctx, endSpan := r.gate.traceProbe(a.out.Context())
 	defer endSpan(o)
 
-	patience := overdueAfter
-	if a.bid != nil {
-		patience = lostAfter
-	}
 	doubted := a.instance.State().Doubted
-	answer, lost := a.sendProbe(ctx, rawQuery, patience)
-	if lost {
+	answer, lost := a.sendProbe(ctx, rawQuery, overdueAfter)
+	for patience := lostAfter; lost; patience = never {
 		r.delayed = true
-		answer, _ = a.sendProbe(ctx, rawQuery, never)
+		answer, lost = a.sendProbe(ctx, rawQuery, patience)
 	}
 	o.probe, o.repeatable, o.fault, o.aborted = true, true, a.fault, answer.Status == 0
 	o.sent, o.err = a.writer.Progress(), ctx.Err()

@@ -8,11 +8,12 @@ import (
 
 const (
 	// overdueAfter is how long a request that should be prompt may go without an answer.
-	// For the leader of a creation, another request is then sent beside it.
+	// For a creation, another request is then sent beside it.
 	overdueAfter = 5 * time.Second
 	// hangsAfter is how long a creation may before its snapshot is suspected of hanging.
 	hangsAfter = 10 * time.Second
-	// lostAfter is how long the probe of a creation may, which waits for a snapshot.
+	// lostAfter is how long a probe may that has been sent again, and so most likely waits
+	// for a snapshot.
 	lostAfter = 20 * time.Second
 )
 

@@ -192,7 +192,7 @@ func TestLostDialIsNoOutageWhileTheUpstreamAnswers(t *testing.T) {
 			if answers {
 				time.AfterFunc(dialTimeout/2, func() { fetch(p) })
 			}
-			_, err := p.dial(t.Context())
+			_, err := p.dial(t.Context(), p.connect)
 			equal(t, "fault", faultOf(err), want)
 		})
 	}

@@ -3,68 +3,103 @@ package proxy
 import (
 	"context"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/middleware"
 )
 
 const (
-	// farFrom is the round trip from which it pays to connect ahead.
-	farFrom = 10 * time.Millisecond
 	// maxSpares bounds the connections that have been made ahead, or are being made.
 	maxSpares = 1024
-	// spareIdleTime is below the 5s after which some servers answer a connection that has
-	// brought no request with a 408.
+	// spareIdleTime is short, since a server may give each connection a thread.
 	spareIdleTime = 3 * time.Second
 )
 
-// Spares are connections for the requests that still wait at the gate. After a fault those
+// A spare is a connection for a request that still waits at the gate. After a fault those
 // go in rounds, and a round that had to connect first would take twice as long.
-type spares struct {
-	pool[*conn]
-	dialing atomic.Int64
-	ctx     context.Context // ends when the proxy is closed
-	stop    context.CancelFunc
+type spare struct {
+	began  time.Time
+	cancel context.CancelFunc
+	done   chan struct{} // closed when the rest is set
+	link   *link
+	err    error
+	keep   func() bool // keeps cancel from closing the link
 }
 
-func newSpares() *spares {
-	s := &spares{pool: pool[*conn]{maxIdleTime: spareIdleTime}}
-	s.ctx, s.stop = context.WithCancel(context.Background())
+// connectAhead sees to it that there are connections for r, and for the requests that are
+// expected to follow it.
+func (p *Proxy) connectAhead(r *http.Request) {
+	expected := middleware.Expected(r.Context())
+	if expected == 0 {
+		return
+	}
+	notBefore := p.notBefore(r)
+	p.connectingAhead.Lock()
+	defer p.connectingAhead.Unlock()
+	for range min(1+expected, maxSpares) - p.direct.countSince(notBefore) - p.spares.countSince(notBefore) {
+		s := p.newSpare()
+		p.spares.put(s, s.began)
+	}
+}
+
+func (p *Proxy) newSpare() *spare {
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &spare{began: time.Now(), cancel: cancel, done: make(chan struct{})}
+	go func() {
+		defer close(s.done)
+		if s.link, s.err = p.connect(ctx); s.err == nil {
+			s.keep = context.AfterFunc(ctx, func() { _ = s.link.Close() })
+		}
+	}()
 	return s
 }
 
-// connectAhead makes a spare for each request that is expected to follow r.
-func (p *Proxy) connectAhead(r *http.Request, notBefore time.Time) {
-	if !p.roundTrip.atLeast(farFrom) {
-		return
+// await waits for the connection. A request that made its own instead could be left behind
+// the spares, by a server that accepts only so many at once.
+func (s *spare) await(ctx context.Context) (*link, error) {
+	defer s.cancel()
+	select {
+	case <-s.done:
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	wanted := min(middleware.Expected(r.Context()), maxSpares)
-	if wanted == 0 {
-		return
+	if s.err == nil {
+		s.keep()
 	}
-	s := p.spares
-	missing := int64(wanted - p.direct.countSince(notBefore) - s.countSince(notBefore))
-	for s.dialing.Add(1) <= missing {
-		go func() {
-			defer s.dialing.Add(-1)
-			if l, err := p.connect(s.ctx); err == nil { // a request's own dial reports the failure
-				s.put(newConn(l), l.dialed)
-			}
-		}()
-	}
-	s.dialing.Add(-1)
+	return s.link, s.err
 }
 
-// idleConn returns a connection that was dialed at notBefore or later, or nil.
-func (p *Proxy) idleConn(notBefore time.Time) *conn {
-	if c, ok := p.direct.get(notBefore); ok {
-		return c
+// ended reports whether the attempt to connect is over.
+func (s *spare) ended() bool {
+	select {
+	case <-s.done:
+		return true
+	default:
+		return false
 	}
-	c, ok := p.spares.get(notBefore)
-	if ok && p.tls != nil && !c.takeTickets() {
-		_ = c.Close()
-		return nil
+}
+
+// Close has given the descriptor back when it returns, if the connection had been made.
+func (s *spare) Close() error {
+	s.cancel()
+	if s.ended() && s.err == nil {
+		return s.link.Close()
 	}
-	return c
+	return nil
+}
+
+// takeSpare returns the oldest spare, unless it is from before notBefore or has failed. Such
+// a failure may be old news.
+func (p *Proxy) takeSpare(notBefore time.Time) *spare {
+	for {
+		s, ok := p.spares.getOldest()
+		switch {
+		case !ok:
+			return nil
+		case s.began.Before(notBefore), s.ended() && s.err != nil:
+			_ = s.Close()
+		default:
+			return s
+		}
+	}
 }

@@ -1,11 +1,14 @@
 package proxy
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,11 +57,11 @@ func TestRoundsOfChecksDoNotEachWaitForConnections(t *testing.T) {
 // withSpare returns a proxy that has made one connection ahead.
 func withSpare(t *testing.T, upstream string, edits ...func(*Options)) *Proxy {
 	p, _ := paths["direct"].to(t, upstream, edits...).(*Proxy)
-	l, err := p.connect(t.Context())
-	if err != nil {
-		t.Fatal(err)
+	s := p.newSpare()
+	if <-s.done; s.err != nil {
+		t.Fatal(s.err)
 	}
-	p.spares.put(newConn(l), l.dialed)
+	p.spares.put(s, s.began)
 	return p
 }
 
@@ -69,22 +72,47 @@ func TestASpareIsUsedThoughSessionTicketsHaveComeOnIt(t *testing.T) {
 	defer server.Close()
 	transport, _ := server.Client().Transport.(*http.Transport)
 	p := withSpare(t, server.URL, func(o *Options) { o.TLS = transport.TLSClientConfig })
-	spare := p.spares.idle[0].conn.LocalAddr().String()
+	spare := p.spares.idle[0].conn.link.LocalAddr().String()
 	time.Sleep(50 * time.Millisecond) // for the tickets
 	equal(t, "the connection", fetch(p), spare)
 }
 
 func TestWhatAServerSaysToAnIdleSpareIsNoAnswer(t *testing.T) {
-	timedOut := make(chan struct{})
-	p := withSpare(t, script(t, func(p peer, n int) {
-		if n == 0 {
+	for _, crosses := range []bool{false, true} {
+		timedOut := make(chan struct{})
+		p := withSpare(t, script(t, func(p peer, n int) {
+			if n > 0 || crosses {
+				p.head()
+			}
+			if n > 0 {
+				p.say(ok)
+				return
+			}
 			p.say("HTTP/1.1 408 Request Timeout\r\nContent-Length: 0\r\n\r\n")
 			close(timedOut)
-			return
+		}))
+		if !crosses {
+			<-timedOut
 		}
-		p.head()
-		p.say(ok)
-	}))
-	<-timedOut
+		equal(t, "answer", fetch(p), "ok")
+	}
+}
+
+func TestARequestWaitsForASpareRatherThanBehindIt(t *testing.T) {
+	var (
+		dials   atomic.Int32
+		proceed = make(chan struct{})
+	)
+	p, _ := paths["direct"].to(t, answering(t, ok), func(o *Options) {
+		o.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			dials.Add(1)
+			<-proceed
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		}
+	}).(*Proxy)
+	s := p.newSpare()
+	p.spares.put(s, s.began)
+	time.AfterFunc(20*time.Millisecond, func() { close(proceed) })
 	equal(t, "answer", fetch(p), "ok")
+	equal(t, "connections", dials.Load(), 1)
 }

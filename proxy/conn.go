@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"net/http"
 	"os"
@@ -33,14 +32,6 @@ type conn struct {
 	in     *bufio.Reader
 	room   int                 // left for its headers
 	client http.ResponseWriter // once its body has begun
-}
-
-func (p *Proxy) dialDirect(ctx context.Context) (*conn, error) {
-	l, err := p.dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return newConn(l), nil
 }
 
 func newConn(l *link) *conn {

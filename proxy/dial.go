@@ -36,13 +36,13 @@ type link struct {
 	closed   atomic.Bool
 }
 
-// dial connects to the upstream. Its error is a dialError.
-func (p *Proxy) dial(ctx context.Context) (l *link, err error) {
+// dial calls connect for a request. Its error is a dialError.
+func (p *Proxy) dial(ctx context.Context, connect func(context.Context) (*link, error)) (l *link, err error) {
 	// A dial takes a deep stack, which a request would keep while it is parked.
 	done, began := make(chan struct{}), time.Now()
 	go func() {
 		defer close(done)
-		l, err = p.connect(ctx)
+		l, err = connect(ctx)
 	}()
 	<-done
 	if err == nil {

@@ -19,7 +19,11 @@ const (
 	maxInformational = 16
 )
 
-var errProtocol = errors.New("the upstream's response is not valid")
+var (
+	errProtocol = errors.New("the upstream's response is not valid")
+	// errIdleTimeout stands for a 408 that has crossed the request, which was not read.
+	errIdleTimeout = errors.New("the upstream has given up on an idle connection")
+)
 
 // Bodies are copied through large buffers, which take fewer system calls. A stream
 // of events keeps its buffer for as long as it lasts, so it gets a small one.
@@ -30,15 +34,9 @@ var (
 
 // serveDirect forwards a GET or HEAD that has no body.
 func (p *Proxy) serveDirect(w http.ResponseWriter, r *http.Request, path string) {
-	notBefore := p.notBefore(r)
-	c := p.idleConn(notBefore)
-	p.connectAhead(r, notBefore)
-	for {
-		var err error
-		reused := c != nil
-		if !reused {
-			c, err = p.dialDirect(r.Context())
-		}
+	p.connectAhead(r)
+	for reuse := true; ; {
+		c, reused, err := p.directConn(r, reuse)
 		if err == nil {
 			err = p.exchange(c, w, r, path, reused)
 		}
@@ -46,15 +44,40 @@ func (p *Proxy) serveDirect(w http.ResponseWriter, r *http.Request, path string)
 		case err == nil:
 			return
 		case errors.Is(err, errUnusable):
-			c = p.idleConn(p.notBefore(r))
+		case errors.Is(err, errIdleTimeout):
+			reuse = false
 		default:
 			if err = resend(r, err); err != nil {
 				fail(w, r, err)
 				return
 			}
-			c = nil
+			reuse = false
 		}
 	}
+}
+
+// directConn returns a connection for r, and whether that has been open before.
+func (p *Proxy) directConn(r *http.Request, reuse bool) (_ *conn, reused bool, err error) {
+	connect := p.connect
+	if reuse {
+		notBefore := p.notBefore(r)
+		if c, ok := p.direct.get(notBefore); ok {
+			return c, true, nil
+		}
+		if s := p.takeSpare(notBefore); s != nil {
+			connect, reused = s.await, true
+		}
+	}
+	l, err := p.dial(r.Context(), connect)
+	if err != nil {
+		return nil, false, err
+	}
+	c := newConn(l)
+	if reused && p.tls != nil && !c.takeTickets() {
+		_ = c.Close()
+		return nil, false, errUnusable
+	}
+	return c, reused, nil
 }
 
 // exchange sends r on c and relays the response, after which c is back in the pool
@@ -81,6 +104,9 @@ func (p *Proxy) exchange(c *conn, w http.ResponseWriter, r *http.Request, path s
 	resp, err := readResponse(c, w, r)
 	if err != nil {
 		return err
+	}
+	if reused && resp.StatusCode == http.StatusRequestTimeout {
+		return errIdleTimeout
 	}
 	p.relocate(resp.Header, r)
 	relay(c, w, r, resp)

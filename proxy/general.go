@@ -178,7 +178,7 @@ func (a *attempt) connect() error {
 }
 
 func (a *attempt) dial() error {
-	l, err := a.proxy.dial(a.in.Context())
+	l, err := a.proxy.dial(a.in.Context(), a.proxy.connect)
 	if err != nil {
 		return err
 	}

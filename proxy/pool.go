@@ -41,6 +41,18 @@ func (p *pool[C]) get(notBefore time.Time) (c C, ok bool) {
 	return e.conn, ok
 }
 
+// getOldest returns the connection that has been idle for longest.
+func (p *pool[C]) getOldest() (c C, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) == 0 {
+		return c, false
+	}
+	c, p.idle[0] = p.idle[0].conn, idleConn[C]{}
+	p.idle = p.idle[1:]
+	return c, true
+}
+
 // countSince counts the connections that have become idle at t or later.
 func (p *pool[C]) countSince(t time.Time) int {
 	p.mu.Lock()

@@ -30,6 +30,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -71,15 +72,16 @@ type Proxy struct {
 	basePath string      // escaped, with no slash at its end
 	tls      *tls.Config // nil for http
 
-	addresses   *addressBook
-	roundTrip   roundTrip
-	direct      pool[*conn]
-	spares      *spares
-	general     pool[*clientConn]
-	transport   *http.Transport // makes the general path's connections, and pools none
-	dialLog     rate.Sometimes
-	leaveBudget func()
-	closed      atomic.Bool
+	addresses       *addressBook
+	roundTrip       roundTrip
+	direct          pool[*conn]
+	spares          pool[*spare]
+	connectingAhead sync.Mutex
+	general         pool[*clientConn]
+	transport       *http.Transport // makes the general path's connections, and pools none
+	dialLog         rate.Sometimes
+	leaveBudget     func()
+	closed          atomic.Bool
 }
 
 // New returns a proxy, or an error that says what is wrong with the options.
@@ -106,7 +108,7 @@ func New(opts Options) (*Proxy, error) {
 		addresses: &addressBook{host: u.Hostname(), port: cmp.Or(u.Port(), defaultPort(u.Scheme)), lookup: lookup, logger: opts.Logger},
 		basePath:  strings.TrimRight(u.EscapedPath(), "/"),
 		direct:    pool[*conn]{maxIdleTime: directIdleTime},
-		spares:    newSpares(),
+		spares:    pool[*spare]{maxIdleTime: spareIdleTime},
 		general:   pool[*clientConn]{maxIdleTime: generalIdleTime},
 		dialLog:   rate.Sometimes{Interval: 10 * time.Second},
 	}
@@ -143,7 +145,6 @@ func (*Proxy) Forwards() {}
 func (p *Proxy) Close() {
 	p.closed.Store(true)
 	p.leaveBudget()
-	p.spares.stop()
 	p.spares.close()
 	p.direct.close()
 	p.general.close()

@@ -44,9 +44,6 @@ func (t *roundTrip) observe(sent time.Time) {
 	}
 }
 
-// atLeast reports whether the round trip is known to take d or longer.
-func (t *roundTrip) atLeast(d time.Duration) bool { return t.least.Load() >= int64(d) }
-
 // answeredSince reports whether any answer has come after then.
 func (t *roundTrip) answeredSince(then time.Time) bool { return t.latest.Load() > then.UnixNano() }
 

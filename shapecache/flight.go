@@ -42,8 +42,7 @@ type flight struct {
 	key        Key
 	others     list.List // of *Member: all but the first
 	first      *Member
-	second     *Member
-	overdue    bool // the first is
+	second     *Member // the one that is not overdue
 	rejections int
 }
 
@@ -53,6 +52,7 @@ type Member struct {
 	flight  *flight // nil once it has left or landed
 	place   *list.Element
 	role    Role
+	overdue bool
 	wake    func()
 }
 
@@ -78,7 +78,7 @@ func (fs *Flights) Join(key Key, maxFollowers int, wake func()) *Member {
 	default:
 		m.place = m.flight.others.PushBack(m)
 		fs.followers++
-		m.flight.relieveLocked()
+		m.flight.relieveLocked(nil)
 	}
 	return m
 }
@@ -126,14 +126,12 @@ func (m *Member) Reject() {
 	})
 }
 
-// Overdue says that the first member has long had no answer, so its request may be
-// lost. From now on one other member at a time is [Second].
+// Overdue says that the member has long had no answer, so its request may be lost.
+// Whenever that is so for all that have been sent, another member becomes [Second].
 func (m *Member) Overdue() {
 	m.update(func(f *flight) {
-		if m.role == First {
-			f.overdue = true
-			f.relieveLocked()
-		}
+		m.overdue = true
+		f.relieveLocked(m)
 	})
 }
 
@@ -158,13 +156,11 @@ func (m *Member) Leave() {
 			if m.role == Following {
 				fs.followers--
 			}
-			if m.role == Second {
-				f.second = nil
-				f.relieveLocked()
-			}
+			f.relieveLocked(m)
 		case next != nil && m.role == First:
-			f.first, f.second, f.overdue = f.others.Remove(next).(*Member), nil, false
+			f.first = f.others.Remove(next).(*Member)
 			f.first.assignLocked(First)
+			f.relieveLocked(f.first)
 		default:
 			f.first = nil
 			fs.retireLocked(f)
@@ -180,11 +176,22 @@ func (m *Member) update(edit func(*flight)) {
 	}
 }
 
-// relieveLocked gives an overdue flight a second, who is the oldest of the others.
-func (f *flight) relieveLocked() {
-	if next := f.others.Front(); f.overdue && f.second == nil && next != nil {
-		f.second = next.Value.(*Member)
-		f.second.assignLocked(Second)
+// relieveLocked gives a flight whose first is overdue a second, unless it has one other than
+// spent. That is the newest follower, since the oldest may have come with the first, from a
+// client whose requests all hang.
+func (f *flight) relieveLocked(spent *Member) {
+	if f.second == spent {
+		f.second = nil
+	}
+	if f.second != nil || f.first == nil || !f.first.overdue {
+		return
+	}
+	for e := f.others.Back(); e != nil; e = e.Prev() {
+		if m := e.Value.(*Member); m.role == Following {
+			f.second = m
+			m.assignLocked(Second)
+			return
+		}
 	}
 }
 
