@@ -38,6 +38,7 @@ type Bucket struct {
 	mu       sync.Mutex
 	settings Settings
 	inUse    int
+	holders  int // clients that have permits
 	queue    queue
 	ages     ages
 	meter    meter
@@ -111,7 +112,8 @@ func (b *Bucket) Reset() {
 // TryAcquire is [Bucket.Try] for the zero ticket.
 func (b *Bucket) TryAcquire() *Permit { return b.Try(Ticket{}) }
 
-// Try returns a permit, or nil if that would take waiting. It ignores t.Client.
+// Try returns a permit, or nil if that would take waiting. Only an adaptive bucket
+// needs to know the client.
 func (b *Bucket) Try(t Ticket) *Permit {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -27,6 +27,8 @@ type table struct {
 
 func (t *table) kinds() [2]*kind { return [...]*kind{&t.plain, &t.subquery} }
 
+func (t *table) full() bool { return t.taken >= t.limit }
+
 func (t *table) kind(id Kind) *kind {
 	if id.Subquery {
 		return &t.subquery

@@ -28,7 +28,7 @@ type client struct {
 	requests int
 	waiters  list[*waiter] // oldest first
 	slot     int           // in the heap of clients that have waiters
-	permits  int           // that it waited for, and whose work is not done
+	permits  int           // whose work is not done
 
 	// A client that asks for more while it is being served would never have much
 	// left. So what it was served before its latest claim dilutes its vote.
@@ -58,21 +58,27 @@ type claimID struct {
 	job    *job
 }
 
-// claim counts the ticket's request towards j, until a matching unclaim.
-func (q *queue) claim(t Ticket, j *job) *claim {
+// client returns the ticket's client, which is kept while it has a claim or a permit.
+func (q *queue) client(t Ticket) *client {
 	id := clientID{t.Client, t.standing()}
 	c := q.clients[id]
 	if c == nil {
 		c = &client{id: id}
 		q.clients[id] = c
 	}
+	return c
+}
+
+// claim counts the ticket's request towards j, until a matching unclaim.
+func (q *queue) claim(t Ticket, j *job) *claim {
+	c := q.client(t)
 	cl := q.claims[claimID{c, j}]
 	if cl == nil {
 		cl = &claim{client: c, job: j}
 		q.claims[claimID{c, j}] = cl
 		c.claims.push(&cl.place, cl)
 		c.debt = c.served
-		j.claims[id.standing]++
+		j.claims[c.id.standing]++
 		j.kind.claims++
 	}
 	cl.requests++

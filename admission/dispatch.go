@@ -5,6 +5,8 @@ import "time"
 const (
 	// shortDivisor keeps a fiftieth of a fixed limit for short requests.
 	shortDivisor = 50
+	// Clients are few while they are less than a quarter of the floor.
+	fewDivisor = 4
 	// watchEvery is how often work under way is assessed while somebody waits.
 	watchEvery = 250 * time.Millisecond
 )
@@ -21,6 +23,9 @@ func (b *Bucket) tryLocked(t Ticket, now time.Time) *Permit {
 	}
 	b.ages.forget(t.Job)
 	p := b.grantLocked(t.Kind, group, now)
+	if p.pending {
+		b.holdLocked(p, b.queue.client(t))
+	}
 	b.dispatchLocked(now) // the grant may have brought a stall to light
 	return p
 }
@@ -31,18 +36,45 @@ func (b *Bucket) dispatchLocked(now time.Time) {
 	for b.queue.waiting+b.queue.background > 0 {
 		w := b.queue.next(now, room)
 		if w == nil {
-			break
+			if w = b.crowdedOutLocked(); w == nil {
+				break
+			}
 		}
 		j, c := w.claim.job, w.claim.client
 		p := b.grantLocked(j.kind.Kind, j.rank().group(), now)
-		p.client = c
-		c.permits++
+		b.holdLocked(p, c)
 		c.served++
 		b.ages.forget(j.id)
 		b.queue.remove(w)
 		w.answer <- p
 	}
 	b.watchLocked()
+}
+
+// crowdedOutLocked returns a waiter whose client has no permit, if only a few clients have any.
+// Their work may hang, and must not take all of the window or of a kind's share from others.
+func (b *Bucket) crowdedOutLocked() *waiter {
+	few := b.settings.Floor / fewDivisor
+	if b.holders >= few || b.inUse >= b.settings.Limit {
+		return nil
+	}
+	for r := range background {
+		clients := b.queue.tiers[r].clients.members
+		for _, c := range clients[:min(few, len(clients))] { // not all of these are holders
+			if w := c.waiters.first.value; c.permits == 0 && !w.claim.job.kind.table.full() {
+				return w
+			}
+		}
+	}
+	return nil
+}
+
+// holdLocked counts p for c until its work is done.
+func (b *Bucket) holdLocked(p *Permit, c *client) {
+	p.client = c
+	if c.permits++; c.permits == 1 {
+		b.holders++
+	}
 }
 
 func (b *Bucket) grantLocked(id Kind, group rank, now time.Time) *Permit {

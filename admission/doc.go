@@ -32,6 +32,8 @@
 // Within a priority, a quarter of the work goes to the oldest jobs once they have
 // waited for ten seconds. A kind that fails or hangs is held to a shrinking share
 // of the permits, and a table to the limit that [Bucket.SetTableLimits] gives it.
+// While only a few clients have permits, one that has none waits for neither the
+// window nor a share.
 //
 // Jobs are kept in one lane for each kind and rank, and lanes in one tier for
 // each rank, all of them heaps. A new cost or a full table thus moves a few lanes

@@ -146,7 +146,7 @@ func (k *kind) load(s Settings) load {
 }
 
 // open reports whether the kind may have another permit.
-func (k *kind) open() bool { return k.running.len < k.share && k.table.taken < k.table.limit }
+func (k *kind) open() bool { return k.running.len < k.share && !k.table.full() }
 
 func (k *kind) stats() KindStats {
 	s := KindStats{Kind: k.Kind, Clients: k.claims, Running: k.running.len, Failures: k.failures, Cost: k.mean}

@@ -3,6 +3,7 @@ package admission
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -224,4 +225,27 @@ func TestAKindThatHangsInBorrowedPlacesIsNoticedOnceTheirLenderIsDone(t *testing
 			t.Error("a kind that has had the upstream to itself for 5s has not stalled")
 		}
 	})
+}
+
+func TestOneClientWhoseWorkHangsLeavesRoomForOthers(t *testing.T) {
+	for name, table := range map[string]func(int) string{"one table": func(int) string { return "t" }, "many": strconv.Itoa} {
+		synctest.Test(t, func(t *testing.T) {
+			b := adaptive()
+			for i := range 60 {
+				b.enter(Ticket{Client: "hangs", Kind: Kind{Table: table(i)}})
+			}
+			for range 5 {
+				if got := wait(t, b, Ticket{Client: "modest", Kind: Kind{Table: "t"}}, time.Second); got > 0 {
+					t.Errorf("%s: another client waited %v", name, got)
+				}
+			}
+			for i := range 60 {
+				b.enter(Ticket{Client: fmt.Sprint("crowd", i), Kind: Kind{Table: table(0)}})
+			}
+			if got := b.Stats().Pending; got > 16+8+3 {
+				t.Errorf("%s: %d permits are at work, want at most the window, what it lends, and 3", name, got)
+			}
+			b.Configure(Settings{}) // stops its timer
+		})
+	}
 }

@@ -29,7 +29,7 @@ type Permit struct {
 
 	// The bucket's lock guards the rest.
 	kind      *kind   // until the work is done, if kinds matter
-	client    *client // until then too, if it waited
+	client    *client // until then too, if it waited or the bucket is adaptive
 	running   link[*Permit]
 	excluded  time.Duration // from its latency
 	travel    time.Duration // the part of its latency that is distance
@@ -179,7 +179,9 @@ func (p *Permit) finishLocked(now time.Time) {
 	b, k := p.bucket, p.kind
 	if c := p.client; c != nil {
 		p.client = nil
-		c.permits--
+		if c.permits--; c.permits == 0 {
+			b.holders--
+		}
 		b.queue.dropClient(c)
 	}
 	if k == nil {

@@ -130,6 +130,9 @@ func (enforcing) queue(r *request) (*admission.Permit, error) {
 			ticket.Scout = true
 		}
 	}
+	if r.class == admission.Initial {
+		ticket = r.sign(ticket, r.sender())
+	}
 	if permit := r.bucket().Try(ticket); permit != nil {
 		return permit, nil
 	}

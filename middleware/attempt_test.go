@@ -120,8 +120,9 @@ func TestPermitSpanEndsOnEveryExit(t *testing.T) {
 func TestTraceShowsWaitProbeAndRefusal(t *testing.T) {
 	provider, recorder := recordSpans(t)
 	bubble(t, fixed(1), func(t *testing.T, r *rig) {
-		r.upstream.snapshot = 15 * time.Second
+		r.upstream.snapshot = 16 * time.Second
 		r.start("table=a&offset=-1")
+		r.upstream.with(func() { r.upstream.snapshot = 4500 * time.Millisecond })
 		ctx, request := provider.Tracer("test").Start(t.Context(), "request")
 		traced := func(req *http.Request) { *req = *req.WithContext(ctx) }
 		served := r.start("table=b&offset=0_0&handle=dead", traced)
@@ -136,7 +137,7 @@ func TestTraceShowsWaitProbeAndRefusal(t *testing.T) {
 			names = append(names, span.Name()+":"+attribute(span, "gatekeeper.wait_ms"))
 		}
 		equalList(t, "spans", names, "gatekeeper.wait:", "gatekeeper.wait:", "gatekeeper.probe:", "gatekeeper.probe:",
-			"gatekeeper.permit:15000", "gatekeeper.permit:0", "request:20000")
+			"gatekeeper.permit:16000", "gatekeeper.permit:0", "request:20000")
 		equal(t, "the probe's parent", spans[2].Parent().SpanID(), spans[4].SpanContext().SpanID())
 		equal(t, "the permit's parent", spans[4].Parent().SpanID(), request.SpanContext().SpanID())
 		equal(t, "refusal", attribute(spans[6], "gatekeeper.refused"), "timeout")

@@ -145,7 +145,7 @@ func (r *request) mayWait() bool { return r.gate.Limits().MaxWait > 0 || r.own |
 
 func (r *request) background() bool { return IsBackground(r.in.Context()) }
 
-// ticket says what the request wants. Only one that has to wait is signed.
+// ticket says what the request wants. It is signed only for a creation, or for a wait.
 func (r *request) ticket() admission.Ticket {
 	t := admission.Ticket{Kind: admission.Kind{Table: r.shape.Table, Subquery: r.shape.Subquery}, Lasting: r.shape.Lasting, Since: r.wait.since}
 	if r.class == admission.Initial { // one creation serves all its clients

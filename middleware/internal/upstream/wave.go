@@ -141,7 +141,7 @@ func (p *Pass) End(confirmed bool) {
 	// asked for. Those only keep up their steady flow.
 	if vouched := before - len(w.trusted); confirmed && vouched > 0 {
 		w.flow, wide = before+vouched/4, len(w.trusted)+Growth*vouched
-	} else {
+	} else if confirmed {
 		w.flow = max(w.flow, before)
 	}
 	for w.waiting.Len() > 0 {
