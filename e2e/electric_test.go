@@ -43,6 +43,14 @@ func TestElectric(t *testing.T) {
 		expect(t, "the read's handle", read.handle(), probe.handle())
 	})
 
+	t.Run("the log can be read from where a probe says", func(t *testing.T) {
+		shape := define(newShape())
+		probe := straight.get("offset=now&table=" + shape)
+		read := straight.get("table=" + shape + "&handle=" + probe.handle() + "&offset=" + probe.header.Get("Electric-Offset"))
+		expectStatus(t, "the probe and the read", http.StatusOK, probe, read)
+		expect(t, "the read's handle", read.handle(), probe.handle())
+	})
+
 	t.Run("a stale handle creates its shape", func(t *testing.T) {
 		shape := define(newShape())
 		conflict := straight.get(stale + shape)

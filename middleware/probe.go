@@ -29,9 +29,7 @@ func (a *attempt) probe() (_ decision, final bool) {
 			a.failed = true
 			return decision{step: resolveAgain}, true
 		}
-		if d = a.verify(o); r.shape.Tentative && d.step == deliver && o.lesson.Handle == a.bid.created {
-			return d, false // the client's own request is as quick as a probe
-		}
+		d = a.verify(o)
 	}
 
 	switch {
@@ -45,6 +43,9 @@ func (a *attempt) probe() (_ decision, final bool) {
 		err := r.in.Context().Err()
 		return refused(err), err != nil
 	case a.conclude(o.answer, o.lesson):
+		if r.shape.Tentative {
+			return d, false // the client's own request is as quick as a probe
+		}
 		r.confirmed, r.probed = true, !r.isPoll()
 		return decision{step: resolveAgain}, true
 	case o.lesson.Verdict == protocol.Exists && r.retries < maxRetries && !a.permit.Failing():
@@ -60,7 +61,8 @@ func (a *attempt) probe() (_ decision, final bool) {
 }
 
 // verify finds out whether the creation whose handle o names has succeeded, which a probe
-// does not show. It reads the end of the new log, if there is one, and leaves the last answer in o.
+// does not show. It reads the end of the new log, if there is one, and leaves the last
+// answer in o.
 func (a *attempt) verify(o *outcome) decision {
 	r, p := a.request, a.request.gate.opts.Protocol
 	if page := p.Page(o.answer); page.Handle != "" {

@@ -208,6 +208,7 @@ func (u *Upstream) judgeLocked(s *State, c *check, served uint64, a protocol.Ans
 			h.drops = Drops{}
 		}
 		h.quickest = min(cmp.Or(h.quickest, checkTimeout), max(time.Since(c.began), time.Nanosecond))
+		u.Wave.setRoundTrip(h.quickest)
 		h.passed, s.overruled = h.passed || !a.Unserved(), false
 		s.Health, s.Holding = found, false
 	case s.overruled && !h.unreachable:

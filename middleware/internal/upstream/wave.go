@@ -36,13 +36,14 @@ const (
 //
 // The zero value is ready to use once it has a floor, and safe for concurrent use.
 type Wave struct {
-	mu      sync.Mutex
-	floor   int
-	flow    int                     // takes its place while scouts are out, if it is more
-	sent    uint64                  // reads, ever
-	since   uint64                  // sent, at the last reset
-	trusted map[protocol.Key]uint64 // the number of each resource's first read
-	order   []Pass                  // the same by number, with some that have ended
+	mu        sync.Mutex
+	floor     int
+	roundTrip time.Duration
+	flow      int                     // takes its place while scouts are out, if it is more
+	sent      uint64                  // reads, ever
+	since     uint64                  // sent, at the last reset
+	trusted   map[protocol.Key]uint64 // the number of each resource's first read
+	order     []Pass                  // the same by number, with some that have ended
 
 	scouts, unscouted int
 	scouted           map[string]time.Time // each table's last scout since an answer came
@@ -64,6 +65,7 @@ type waveWaiter struct {
 	key     protocol.Key
 	table   string
 	arrived uint64
+	since   time.Time
 	pass    chan Pass // closed at a reset
 }
 
@@ -73,6 +75,12 @@ func (w *Wave) SetFloor(n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.floor = max(n, lossCount)
+}
+
+func (w *Wave) setRoundTrip(d time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.roundTrip = d
 }
 
 // Try returns a pass unless that would take waiting. The caller must end it.
@@ -89,7 +97,7 @@ func (w *Wave) Wait(ctx context.Context, key protocol.Key, table string) (Pass, 
 		w.mu.Unlock()
 		return p, nil
 	}
-	waiter := &waveWaiter{key: key, table: table, arrived: w.sent, pass: make(chan Pass, 1)}
+	waiter := &waveWaiter{key: key, table: table, arrived: w.sent, since: time.Now(), pass: make(chan Pass, 1)}
 	place := w.waiting.PushBack(waiter)
 	w.scheduleLocked()
 	w.mu.Unlock()
@@ -174,13 +182,15 @@ func (w *Wave) scheduleLocked() {
 	}
 }
 
-// rescout makes a scout of the first waiter whose table has not had one lately.
+// rescout makes a scout of the first waiter whose table has not had one lately, once the
+// scouts that were out when it came should have been answered.
 func (w *Wave) rescout() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := time.Now()
 	for e := w.waiting.Front(); e != nil; e = e.Next() {
-		if next := e.Value.(*waveWaiter); now.Sub(w.scouted[next.table]) >= rescoutTableEvery {
+		next := e.Value.(*waveWaiter)
+		if now.Sub(next.since) > w.roundTrip && now.Sub(w.scouted[next.table]) >= rescoutTableEvery {
 			w.waiting.Remove(e)
 			next.pass <- w.passLocked(next.key, next.table, true)
 			break
