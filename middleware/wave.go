@@ -18,7 +18,7 @@ func (a *attempt) joinWave(o *outcome) (ok bool) {
 	if a.bid != nil || confirmed || !r.hasHandles() || !needsPermit(r.shape.Kind) {
 		return true
 	}
-	if a.pass, ok = wave.Try(r.shape.Key, r.shape.Table); !ok {
+	if a.pass, ok = wave.Try(r.shape.Key); !ok {
 		o.err = r.await(a.out.Context(), briefWait, func(ctx context.Context) (err error) {
 			a.pass, err = wave.Wait(ctx, r.shape.Key, r.shape.Table)
 			return err
@@ -32,7 +32,10 @@ func (a *attempt) joinWave(o *outcome) (ok bool) {
 	if r.shape.Lasting {
 		a.instance.Refresh(never) // to tell a healthy answer from a router's, later
 	}
-	return !a.pass.Scout || a.scout(o)
+	if a.pass.Late || a.pass.Scout && r.shape.Lasting {
+		return a.scout(o)
+	}
+	return true
 }
 
 // scout gets the prompt answer that a wave needs, since the client's own request may

@@ -30,9 +30,9 @@ const (
 // under the believed handle vouches for all reads that were sent before its own,
 // and lets those that wait go in greater number.
 //
-// A poll on a live handle says nothing for long, and any read may be slow. So now and
-// then a read is made a scout, which first sends a probe. Nobody waits for anything but
-// a scout, nor for one that is slow or lost: while no answer comes, more are sent.
+// Now and then a read is made a scout, and nobody waits for anything else. A poll on a live
+// handle says nothing for long, so as a scout it first sends a probe. Any read may be slow
+// or lost, so while no answer comes more scouts are sent, and those all probe.
 //
 // The zero value is ready to use once it has a floor, and safe for concurrent use.
 type Wave struct {
@@ -46,15 +46,16 @@ type Wave struct {
 	order     []Pass                  // the same by number, with some that have ended
 
 	scouts, unscouted int
-	scouted           map[string]time.Time // each table's last scout since an answer came
+	scouted           map[string]time.Time // each table's last late scout since an answer came
 	waiting           list.List            // of *waveWaiter
 	rescouting        bool                 // a timer runs
 }
 
 // A Pass lets one read go. Its zero value is none.
 type Pass struct {
-	// Scout says that a probe must go first, and give the pass its result.
-	Scout bool
+	// Scout says that others wait for its answer. Late says that they do so because the
+	// scouts before it have had none.
+	Scout, Late bool
 
 	wave   *Wave
 	key    protocol.Key
@@ -84,16 +85,16 @@ func (w *Wave) setRoundTrip(d time.Duration) {
 }
 
 // Try returns a pass unless that would take waiting. The caller must end it.
-func (w *Wave) Try(key protocol.Key, table string) (Pass, bool) {
+func (w *Wave) Try(key protocol.Key) (Pass, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.tryLocked(key, table)
+	return w.tryLocked(key)
 }
 
 // Wait is like Try, but waits. It fails with [ErrDoubted] or the cause of ctx.
 func (w *Wave) Wait(ctx context.Context, key protocol.Key, table string) (Pass, error) {
 	w.mu.Lock()
-	if p, ok := w.tryLocked(key, table); ok {
+	if p, ok := w.tryLocked(key); ok {
 		w.mu.Unlock()
 		return p, nil
 	}
@@ -158,7 +159,7 @@ func (p *Pass) End(confirmed bool) {
 			break
 		}
 		w.waiting.Remove(w.waiting.Front())
-		next.pass <- w.passLocked(next.key, next.table, false)
+		next.pass <- w.passLocked(next.key, false)
 	}
 	if w.scouts == 0 {
 		w.flow = 0 // it has dried up
@@ -192,7 +193,11 @@ func (w *Wave) rescout() {
 		next := e.Value.(*waveWaiter)
 		if now.Sub(next.since) > w.roundTrip && now.Sub(w.scouted[next.table]) >= rescoutTableEvery {
 			w.waiting.Remove(e)
-			next.pass <- w.passLocked(next.key, next.table, true)
+			if w.scouted == nil {
+				w.scouted = make(map[string]time.Time)
+			}
+			w.scouted[next.table] = now
+			next.pass <- w.passLocked(next.key, true)
 			break
 		}
 	}
@@ -200,29 +205,25 @@ func (w *Wave) rescout() {
 	w.scheduleLocked()
 }
 
-func (w *Wave) tryLocked(key protocol.Key, table string) (Pass, bool) {
+func (w *Wave) tryLocked(key protocol.Key) (Pass, bool) {
 	if _, again := w.trusted[key]; !again && w.fullLocked() {
 		return Pass{}, false
 	}
-	return w.passLocked(key, table, false), true
+	return w.passLocked(key, false), true
 }
 
 // fullLocked is false with no scout out, or nothing would make room.
 func (w *Wave) fullLocked() bool { return len(w.trusted) >= max(w.floor, w.flow) && w.scouts > 0 }
 
-func (w *Wave) passLocked(key protocol.Key, table string, scout bool) Pass {
+func (w *Wave) passLocked(key protocol.Key, late bool) Pass {
 	w.sent++
 	p := Pass{wave: w, key: key, number: w.sent}
 	if _, again := w.trusted[key]; again { // it can create nothing more
 		return p
 	}
 	w.unscouted = min(w.unscouted, len(w.trusted)) + 1
-	p.Scout = scout || w.unscouted >= w.floor/2 || len(w.trusted) >= w.floor && w.scouts == 0
-	if p.Scout {
-		if w.scouted == nil {
-			w.scouted = make(map[string]time.Time)
-		}
-		w.scouts, w.unscouted, w.scouted[table] = w.scouts+1, 0, time.Now()
+	if p.Scout = late || w.unscouted >= w.floor/2 || len(w.trusted) >= w.floor && w.scouts == 0; p.Scout {
+		w.scouts, w.unscouted, p.Late = w.scouts+1, 0, late
 	}
 	if len(w.order) > 2*len(w.trusted)+w.floor {
 		w.order = slices.DeleteFunc(w.order, func(p Pass) bool { return w.trusted[p.key] != p.number })
