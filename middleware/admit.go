@@ -106,7 +106,7 @@ func (enforcing) queue(r *request) (*admission.Permit, error) {
 		return nil, err
 	}
 	b.trial = r.instance.State().Holding
-	if b.member.Role() == shapecache.Second { // whatever it creates, the first has a permit for
+	if b.second = b.member.Role() == shapecache.Second; b.second {
 		r.class, b.doubted = admission.Existing, r.instance.State().Doubted
 		permit, _, err := r.acquire(r.bucket(), admission.Ticket{})
 		return permit, err

@@ -28,6 +28,7 @@ type bid struct {
 	asked     bool          // the policy has allowed it
 	settle    func(Outcome) // the policy's, until it has been called
 	trial     bool          // it is sent to see whether the upstream is back
+	second    bool          // it is sent beside an overdue leader, whose permit stands for it
 	created   string        // the new handle that a probe has named
 	concluded bool
 }

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/gatekeeper/gatekeeper/admission"
+	"github.com/gatekeeper/gatekeeper/internal/pause"
 	"github.com/gatekeeper/gatekeeper/middleware/internal/response"
 	"github.com/gatekeeper/gatekeeper/protocol"
+	"github.com/gatekeeper/gatekeeper/shapecache"
 )
 
 // probe has the resource created, or finds that it exists, with a request whose
@@ -80,10 +82,17 @@ func (a *attempt) verify(o *outcome) decision {
 // hold a database connection for as long again, beyond its table's share.
 func (a *attempt) mustYield() bool {
 	silence := time.Since(a.first.Since)
-	if a.first.Class != admission.Initial {
-		return silence >= overdueAfter
+	switch {
+	case a.first.Class == admission.Initial:
+		return silence >= hangsAfter && a.permit.OverShare()
+	case silence >= overdueAfter:
+		return true
+	case a.bid.second:
+		// Unless the leader is lost, it has had the same answer, and may give up its permit now.
+		_ = pause.For(a.out.Context(), sameMoment) // an attempt that is called off ends anyway
+		return a.bid.member.Role() != shapecache.Second
 	}
-	return silence >= hangsAfter && a.permit.OverShare()
+	return false
 }
 
 // ask sends a probe with that query. One that seems to be lost is sent again, twice at most,

@@ -15,6 +15,8 @@ const (
 	// lostAfter is how long a probe may that has been sent again, and so most likely waits
 	// for a snapshot.
 	lostAfter = 20 * time.Second
+	// sameMoment is how far apart answers may come that the upstream has sent together.
+	sameMoment = 50 * time.Millisecond
 )
 
 // watchSilence sees to it that a creation which says nothing holds up nobody, until

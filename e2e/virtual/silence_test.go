@@ -203,3 +203,17 @@ func TestNoPollStaysOnAShapeThatAStartHasDropped(t *testing.T) {
 		}
 	})
 }
+
+func TestThoseWhoJoinAHangingSnapshotStartNoMoreOfThem(t *testing.T) {
+	onSite(t, true, 50*time.Millisecond, sim.Options{Snapshot: sim.Snapshot{Hang: true}}, func(s *site) {
+		with := func(handle string) (clients []sim.Client) {
+			for _, shape := range sim.Shapes("t", 16) {
+				clients = append(clients, sim.Client{Shape: shape, Handle: handle, Offset: "0_inf"})
+			}
+			return clients
+		}
+		s.start(28*time.Second, with("1-1")...)
+		s.start(5*time.Second, with("2-2")...) // with the same handle they would share the others' requests
+		atMost(s.t, "snapshots in the second round", s.Stats().Pending, 8)
+	})
+}
