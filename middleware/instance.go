@@ -92,7 +92,7 @@ func (i *instance) changed(before, after upstream.State) {
 		i.initial.Reset()
 	}
 	switch {
-	case wasReadOnly && after.Health == protocol.Up:
+	case wasReadOnly: // even if it is down, it may have become active first
 		i.recallPolls()
 	case after.Drops != before.Drops && i.restarted(after.Drops):
 		i.Restarted(after.Drops)

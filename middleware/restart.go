@@ -18,8 +18,8 @@ func (i *instance) restarted(drops upstream.Drops) bool {
 	return drops.Count > kept
 }
 
-// recallPolls is for an instance that has become active. It may have dropped shapes as it
-// did so, and it does not tell the polls that are parked on those.
+// recallPolls is for an instance that may have become active. It drops some shapes as it
+// does so, and it does not tell the polls that are parked on those.
 func (i *instance) recallPolls() {
 	for _, a := range i.polls() {
 		a.recall()

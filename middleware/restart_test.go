@@ -41,3 +41,19 @@ func TestADroppedConnectionAmongOthersThatLastCallsOffNothing(t *testing.T) {
 		equal(t, "polls sent", r.upstream.count("live"), 3)
 	})
 }
+
+func TestAReadOnlyInstanceThatGoesSilentHasItsPollsCalledOff(t *testing.T) {
+	bubble(t, middleware.Options{}, func(t *testing.T, r *rig) {
+		r.crowd(3, "table=t#&offset=-1")
+		r.upstream.setIntercept(readOnly)
+		go r.Watch(t.Context())
+		time.Sleep(3 * time.Second)
+		polls := r.crowd(3, pollOfEach)
+
+		// It becomes active, drops the shapes and stands still, all between two checks.
+		thaw := time.Now().Add(15 * time.Second)
+		r.upstream.setIntercept(func(_ http.ResponseWriter, req *http.Request) bool { return !sleep(req, time.Until(thaw)) })
+		r.upstream.loseShapes()
+		wantOutcome(t, "409", polls...)
+	})
+}
