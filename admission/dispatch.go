@@ -5,7 +5,7 @@ import "time"
 const (
 	// shortDivisor keeps a fiftieth of a fixed limit for short requests.
 	shortDivisor = 50
-	// Clients are few while they are less than a quarter of the floor.
+	// fewDivisor makes clients few while they are less than a quarter of the floor.
 	fewDivisor = 4
 	// watchEvery is how often work under way is assessed while somebody waits.
 	watchEvery = 250 * time.Millisecond

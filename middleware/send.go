@@ -59,7 +59,8 @@ func (a *attempt) exchange(o *outcome, send func()) decision {
 	for r := a.request; ; a.writer.Discard() {
 		*o = outcome{}
 		if a.bid != nil {
-			a.permit.Travel(a.instance.RoundTrip())
+			roundTrip := a.instance.RoundTrip()
+			a.whileOpen(func() { a.permit.Travel(roundTrip) })
 		}
 		send()
 		r.delayed = r.delayed || !deniesAccess(o.answer.Status)

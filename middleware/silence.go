@@ -10,10 +10,10 @@ const (
 	// overdueAfter is how long a request that should be prompt may go without an answer.
 	// For a creation, another request is then sent beside it.
 	overdueAfter = 5 * time.Second
-	// hangsAfter is how long a creation may before its snapshot is suspected of hanging.
+	// hangsAfter is how long a creation may be silent before its snapshot is suspected of hanging.
 	hangsAfter = 10 * time.Second
-	// lostAfter is how long a probe may that has been sent again, and so most likely waits
-	// for a snapshot.
+	// lostAfter is the patience for a probe that has been sent again, and so most likely
+	// waits for a snapshot.
 	lostAfter = 20 * time.Second
 	// sameMoment is how far apart answers may come that the upstream has sent together.
 	sameMoment = 50 * time.Millisecond

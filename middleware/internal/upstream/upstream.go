@@ -35,7 +35,7 @@ type State struct {
 	// Doubted is when all resources were last doubted. Connections from before
 	// may lead to another instance.
 	Doubted time.Time
-	// Drops are the last that a check has followed and found the upstream active.
+	// Drops are the latest dropped connections after which a check found the upstream active.
 	Drops Drops
 
 	Epoch        uint64
@@ -51,7 +51,7 @@ type State struct {
 // Drops are connections that the upstream has dropped, perhaps because it has restarted.
 type Drops struct {
 	Count int
-	// Since is a time such that requests which were sent before it had arrived by the first.
+	// Since is shortly before the first drop, so that any request sent earlier had arrived.
 	Since time.Time
 }
 
