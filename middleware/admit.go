@@ -21,7 +21,7 @@ type enforcing struct{}
 
 func (e enforcing) admit(r *request) (permit *admission.Permit, admitted bool, err error) {
 	switch {
-	case r.gate.draining.Err() != nil && !r.probed && needsPermit(r.shape.Kind):
+	case r.tooLate():
 		err = refusal(Draining)
 	case r.class == admission.Initial && r.placed:
 		err = errPlaced
@@ -30,6 +30,10 @@ func (e enforcing) admit(r *request) (permit *admission.Permit, admitted bool, e
 		admitted = permit != nil
 	default:
 		permit, admitted, err = e.admitRead(r)
+	}
+	if permit != nil && r.tooLate() { // it was granted before the request had heard of the drain
+		permit.Release()
+		return nil, false, refusal(Draining)
 	}
 	if errors.Is(err, errWoken) {
 		err = nil

@@ -43,3 +43,8 @@ func (a *attempt) windDown() {
 	})
 	a.writer.EndStream(string(CutDraining))
 }
+
+// tooLate reports whether a drain keeps the request from being sent.
+func (r *request) tooLate() bool {
+	return r.gate.draining.Err() != nil && !r.probed && needsPermit(r.shape.Kind)
+}

@@ -97,3 +97,16 @@ func TestDrainCutsWhatOutlastsItsContext(t *testing.T) {
 		equal(t, "time", download.took, 20*time.Second)
 	})
 }
+
+func TestThePermitsThatADrainCutsGoToNoWaiter(t *testing.T) {
+	for range 20 {
+		bubble(t, fixed(1), func(t *testing.T, r *rig) {
+			calls := r.crowd(200, "table=stuck&where=#&offset=-1")
+			now, cancel := context.WithCancel(t.Context())
+			cancel()
+			_ = r.Drain(now) // it reports the cut
+			equal(t, "time for the last", slowest(calls), 0)
+			equal(t, "requests upstream", r.upstream.count("stuck"), 1)
+		})
+	}
+}
